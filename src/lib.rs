@@ -1,0 +1,1 @@
+//! Plans and drains Kubernetes nodes. Data flows one way: options, snapshot, plan, consent, drain, report.
