@@ -1,1 +1,3 @@
 //! Plans and drains Kubernetes nodes. Data flows one way: options, snapshot, plan, consent, drain, report.
+
+pub mod snapshot;

@@ -1,0 +1,114 @@
+//! PodDisruptionBudgets.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use serde::Deserialize;
+
+use super::{Condition, List, Meta, Object, Pod, Present, Selector, Store, Str, Tag};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Budget {
+    pub metadata: Meta,
+    pub spec: BudgetSpec,
+    pub status: Option<BudgetStatus>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BudgetSpec {
+    /// A missing selector selects no pod, and an empty one every pod of the namespace.
+    pub selector: Option<Selector>,
+    pub min_available: Option<Amount>,
+    pub max_unavailable: Option<Amount>,
+    pub unhealthy_pod_eviction_policy: Option<Str>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BudgetStatus {
+    pub observed_generation: i64,
+    pub disruptions_allowed: i32,
+    pub current_healthy: i32,
+    pub desired_healthy: i32,
+    pub expected_pods: i32,
+    pub disrupted_pods: Option<BTreeMap<Str, Present>>,
+    pub conditions: List<Condition>,
+}
+
+/// A count, or a percentage of some total.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(untagged)]
+pub enum Amount {
+    Count(u32),
+    Percent(Str),
+}
+
+impl Amount {
+    pub fn rounded_up(&self, total: u32) -> u32 {
+        self.scaled(total, 99)
+    }
+
+    pub fn rounded_down(&self, total: u32) -> u32 {
+        self.scaled(total, 0)
+    }
+
+    fn scaled(&self, total: u32, bias: u64) -> u32 {
+        match self {
+            Self::Count(count) => *count,
+            Self::Percent(text) => {
+                let percent: u32 = text.trim_end_matches('%').parse().unwrap_or(0);
+                ((u64::from(percent) * u64::from(total) + bias) / 100).try_into().unwrap_or(u32::MAX)
+            }
+        }
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Count(count) => count.fmt(f),
+            Self::Percent(text) => text.fmt(f),
+        }
+    }
+}
+
+impl Budget {
+    pub fn selects(&self, pod: &Pod) -> bool {
+        self.metadata.namespace == pod.metadata.namespace
+            && self.spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.metadata.labels))
+    }
+
+    /// The status, once the controller has seen the current spec.
+    pub fn current_status(&self) -> Option<&BudgetStatus> {
+        self.status.as_ref().filter(|status| status.observed_generation >= self.metadata.generation)
+    }
+}
+
+impl Object for Budget {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn tags(&self) -> Vec<Tag> {
+        let namespace = self.metadata.namespace.as_str();
+        let Some(selector) = &self.spec.selector else { return Vec::new() };
+        match selector.anchors().last() {
+            Some((key, values)) => values.iter().unique().map(|value| Tag::of(&[namespace, key, value])).collect(),
+            None => vec![Tag::of(&[namespace])],
+        }
+    }
+}
+
+impl Store<Budget> {
+    /// In order of name.
+    pub fn selecting(&self, pod: &Pod) -> Vec<&Arc<Budget>> {
+        let namespace = pod.metadata.namespace.as_str();
+        let tags = pod.metadata.labels.iter().map(|(key, value)| Tag::of(&[namespace, key, value]));
+        let candidates = tags.chain([Tag::of(&[namespace])]).flat_map(|tag| self.tagged(tag));
+        candidates.filter(|budget| budget.selects(pod)).sorted_by_key(|&budget| &budget.metadata.name).collect()
+    }
+}

@@ -1,0 +1,210 @@
+//! Pods, and the templates that their replacements come from.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::{
+    Affinity, Condition, Key, Labels, List, Meta, Object, Present, Requirements, Resources, Spread, Store, Str, Tag,
+    Toleration, Volume,
+};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Pod {
+    pub metadata: Meta,
+    pub spec: PodSpec,
+    pub status: PodStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct PodTemplate {
+    pub metadata: Meta,
+    pub spec: PodSpec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    pub node_name: Str,
+    pub node_selector: Labels,
+    pub affinity: Option<Box<Affinity>>,
+    pub tolerations: List<Toleration>,
+    pub topology_spread_constraints: List<Spread>,
+    pub scheduler_name: Str,
+    pub priority: i32,
+    pub priority_class_name: Str,
+    pub host_network: bool,
+    pub containers: List<Container>,
+    pub init_containers: List<Container>,
+    pub resources: Requirements,
+    pub overhead: Resources,
+    pub resource_claims: List<Present>,
+    pub volumes: List<Volume>,
+    pub restart_policy: Str,
+    pub termination_grace_period_seconds: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Container {
+    pub name: Str,
+    pub resources: Requirements,
+    pub ports: List<Port>,
+    pub volume_mounts: List<Mount>,
+    /// `Always` makes an init container a sidecar.
+    pub restart_policy: Str,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Port {
+    pub container_port: u16,
+    pub host_port: u16,
+    #[serde(rename = "hostIP")]
+    pub host_ip: Str,
+    pub protocol: Str,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Mount {
+    pub name: Str,
+    pub mount_path: Str,
+    pub read_only: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    pub phase: Phase,
+    pub start_time: Option<Timestamp>,
+    #[serde(deserialize_with = "conditions_of_interest")]
+    pub conditions: List<Condition>,
+    pub container_statuses: List<ContainerStatus>,
+}
+
+fn conditions_of_interest<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<List<Condition>, D::Error> {
+    let all = Option::<Vec<Condition>>::deserialize(deserializer)?.unwrap_or_default();
+    Ok(all.into_iter().filter(|c| c.kind == "Ready" || (c.kind == "PodScheduled" && !c.holds())).collect())
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Phase {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerStatus {
+    pub restart_count: u32,
+    pub state: ContainerState,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ContainerState {
+    pub waiting: Option<Waiting>,
+    pub terminated: Option<Present>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Waiting {
+    pub reason: Str,
+}
+
+impl PodSpec {
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(self.init_containers.iter())
+    }
+}
+
+impl Pod {
+    pub fn key(&self) -> Key {
+        self.metadata.key()
+    }
+
+    pub fn uid(&self) -> &Str {
+        &self.metadata.uid
+    }
+
+    pub fn node(&self) -> &Str {
+        &self.spec.node_name
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.metadata.is_deleting()
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.status.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// Neither finished nor on its way out.
+    pub fn is_live(&self) -> bool {
+        !self.is_finished() && !self.is_terminating()
+    }
+
+    pub fn ready_condition(&self) -> Option<&Condition> {
+        self.status.conditions.find("Ready").filter(|ready| ready.holds())
+    }
+
+    /// A kubelet keeps a terminating pod Ready, but nothing can count on it.
+    pub fn is_ready(&self) -> bool {
+        self.is_live() && self.ready_condition().is_some()
+    }
+
+    pub fn is_mirror(&self) -> bool {
+        self.metadata.annotations.has("kubernetes.io/config.mirror")
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        let containers = &self.status.container_statuses;
+        self.is_finished() || (!containers.is_empty() && containers.iter().all(|c| c.state.terminated.is_some()))
+    }
+
+    /// The scheduler's own words, where it has found no node.
+    pub fn unschedulable(&self) -> Option<&str> {
+        let refusal = self.status.conditions.find("PodScheduled").filter(|_| self.node().is_empty())?;
+        Some(refusal.message.as_deref().unwrap_or("no node fits"))
+    }
+
+    /// A StatefulSet member's number.
+    pub fn ordinal(&self) -> Option<u32> {
+        self.metadata.name.rsplit_once('-')?.1.parse().ok()
+    }
+}
+
+impl Object for Pod {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn tags(&self) -> Vec<Tag> {
+        let owners = self.metadata.owner_references.iter().map(|owner| Tag::of(&["owner", &owner.uid]));
+        owners.chain([Tag::of(&["node", self.node()])]).collect()
+    }
+}
+
+impl Store<Pod> {
+    pub fn on_node<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+        let node = Str::from(node);
+        self.tagged(Tag::of(&["node", &node])).filter(move |pod| *pod.node() == node)
+    }
+
+    /// The pods that name this owner, as their controller or not.
+    pub fn owned_by<'a>(&'a self, uid: &str) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+        let uid = Str::from(uid);
+        let hits = self.tagged(Tag::of(&["owner", &uid]));
+        hits.filter(move |pod| pod.metadata.owner_references.iter().any(|owner| owner.uid == uid))
+    }
+}

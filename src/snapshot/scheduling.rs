@@ -1,0 +1,74 @@
+//! What a pod asks of the node that it runs on.
+
+use serde::Deserialize;
+
+use super::{List, Requirement, Resources, Selector, Str};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Requirements {
+    pub requests: Resources,
+    pub limits: Resources,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Toleration {
+    pub key: Str,
+    pub operator: Str,
+    pub value: Str,
+    pub effect: Str,
+}
+
+/// Only the required terms: preferences never stop a pod from fitting.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Affinity {
+    pub node_affinity: Option<Required<Option<NodeSelector>>>,
+    pub pod_affinity: Option<Required<List<PodTerm>>>,
+    pub pod_anti_affinity: Option<Required<List<PodTerm>>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Required<T: Default> {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    pub required: T,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeSelector {
+    pub node_selector_terms: List<NodeTerm>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeTerm {
+    pub match_expressions: List<Requirement>,
+    pub match_fields: List<Requirement>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodTerm {
+    pub label_selector: Option<Selector>,
+    pub namespaces: List<Str>,
+    pub namespace_selector: Option<Selector>,
+    pub topology_key: Str,
+    pub match_label_keys: List<Str>,
+    pub mismatch_label_keys: List<Str>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spread {
+    pub max_skew: u32,
+    pub min_domains: Option<u32>,
+    pub topology_key: Str,
+    pub when_unsatisfiable: Str,
+    pub label_selector: Option<Selector>,
+    pub match_label_keys: List<Str>,
+    pub node_affinity_policy: Str,
+    pub node_taints_policy: Str,
+}

@@ -1,0 +1,170 @@
+//! Volumes: a pod's own, the claims and volumes behind them, and their attachments to nodes.
+
+use std::sync::Arc;
+
+use compact_str::format_compact;
+use serde::Deserialize;
+
+use super::{List, Meta, NodeSelector, Object, Pod, Present, Snapshot, Store, Str, Tag};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Volume {
+    pub name: Str,
+    pub empty_dir: Option<EmptyDir>,
+    pub host_path: Option<Box<HostPath>>,
+    pub persistent_volume_claim: Option<ClaimSource>,
+    pub ephemeral: Option<Present>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct EmptyDir {
+    pub medium: Str,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct HostPath {
+    pub path: Str,
+    #[serde(rename = "type")]
+    pub kind: Str,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClaimSource {
+    pub claim_name: Str,
+    pub read_only: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Claim {
+    pub metadata: Meta,
+    pub spec: ClaimSpec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClaimSpec {
+    pub access_modes: List<Str>,
+    pub volume_name: Str,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct PersistentVolume {
+    pub metadata: Meta,
+    pub spec: PersistentVolumeSpec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PersistentVolumeSpec {
+    pub node_affinity: Option<VolumeAffinity>,
+    pub csi: Option<CsiSource>,
+    pub local: Option<Present>,
+    pub host_path: Option<HostPath>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct VolumeAffinity {
+    pub required: Option<NodeSelector>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CsiSource {
+    pub driver: Str,
+    pub volume_handle: Str,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Attachment {
+    pub metadata: Meta,
+    pub spec: AttachmentSpec,
+    pub status: AttachmentStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AttachmentSpec {
+    pub attacher: Str,
+    pub node_name: Str,
+    pub source: AttachmentSource,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AttachmentSource {
+    pub persistent_volume_name: Option<Str>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct AttachmentStatus {
+    pub attached: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct CsiNode {
+    pub metadata: Meta,
+    pub spec: CsiNodeSpec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct CsiNodeSpec {
+    pub drivers: List<CsiDriver>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct CsiDriver {
+    pub name: Str,
+    pub allocatable: Option<AttachLimit>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct AttachLimit {
+    pub count: Option<u32>,
+}
+
+impl Pod {
+    /// The claims that it mounts, those made for its ephemeral volumes included.
+    pub fn claim_names(&self) -> impl Iterator<Item = Str> {
+        self.spec.volumes.iter().filter_map(|volume| match &volume.persistent_volume_claim {
+            Some(source) => Some(source.claim_name.clone()),
+            None => volume.ephemeral.map(|_| format_compact!("{}-{}", self.metadata.name, volume.name)),
+        })
+    }
+}
+
+impl Snapshot {
+    pub fn claims_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Claim>> {
+        pod.claim_names().filter_map(|name| self.claims.get(&pod.metadata.namespace, &name))
+    }
+}
+
+impl Store<Attachment> {
+    pub fn on_node<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Arc<Attachment>> {
+        self.tagged(Tag::of(&[node])).filter(move |attachment| attachment.spec.node_name == node)
+    }
+}
+
+impl Object for Attachment {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn tags(&self) -> Vec<Tag> {
+        vec![Tag::of(&[&self.spec.node_name])]
+    }
+}
+
+untagged_objects!(Claim, PersistentVolume, CsiNode);

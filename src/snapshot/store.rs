@@ -1,0 +1,189 @@
+//! The objects of one kind, indexed so that judging a node costs no more than its own pods.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, OnceLock};
+
+use serde::de::DeserializeOwned;
+
+use super::{Key, Meta, Selector};
+
+pub trait Object: DeserializeOwned + Send + Sync + 'static {
+    fn meta(&self) -> &Meta;
+
+    /// What `Store::tagged` finds this object by.
+    fn tags(&self) -> Vec<Tag> {
+        Vec::new()
+    }
+}
+
+/// A hash of something to look up by. Lookups check each hit, so a collision costs only time.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Tag(u64);
+
+impl Tag {
+    pub fn of(parts: &[&str]) -> Self {
+        let mut hasher = DefaultHasher::new();
+        parts.hash(&mut hasher);
+        Self(hasher.finish())
+    }
+}
+
+/// Why a kind's objects are unknown.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Gap {
+    /// Nothing has asked for them, or the dump lacks them.
+    NotRead,
+    Unreadable(String),
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NotRead => "not in the input",
+            Self::Unreadable(cause) => cause,
+        })
+    }
+}
+
+type Index<T> = HashMap<Tag, Vec<Arc<T>>>;
+
+pub struct Store<T> {
+    objects: BTreeMap<Key, Arc<T>>,
+    by_tag: Index<T>,
+    /// Built on first use: only planning needs it, and a drain changes the store constantly.
+    by_label: OnceLock<Index<T>>,
+    gap: Option<Gap>,
+}
+
+impl<T> Default for Store<T> {
+    fn default() -> Self {
+        Self::with_gap(Some(Gap::NotRead))
+    }
+}
+
+impl<T> Store<T> {
+    fn with_gap(gap: Option<Gap>) -> Self {
+        Self { objects: BTreeMap::new(), by_tag: HashMap::new(), by_label: OnceLock::new(), gap }
+    }
+
+    pub fn unreadable(cause: String) -> Self {
+        Self::with_gap(Some(Gap::Unreadable(cause)))
+    }
+
+    pub fn gap(&self) -> Option<&Gap> {
+        self.gap.as_ref()
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.gap.is_none()
+    }
+
+    /// From now on, an object that is not here does not exist.
+    pub fn mark_known(&mut self) {
+        self.gap = None;
+    }
+
+    pub fn len(&self) -> usize {
+        self.objects.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty()
+    }
+
+    /// In order of namespace and name.
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<T>> {
+        self.objects.values()
+    }
+
+    pub fn get(&self, namespace: &str, name: &str) -> Option<&Arc<T>> {
+        self.objects.get(&Key::new(namespace, name))
+    }
+
+    /// For kinds that have no namespace.
+    pub fn named(&self, name: &str) -> Option<&Arc<T>> {
+        self.get("", name)
+    }
+
+    pub fn in_namespace<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Arc<T>> + use<'a, T> {
+        let start = Key::new(namespace, "");
+        let onwards = self.objects.range(start.clone()..);
+        onwards.take_while(move |(key, _)| key.namespace == start.namespace).map(|(_, object)| object)
+    }
+
+    pub(super) fn tagged(&self, tag: Tag) -> std::slice::Iter<'_, Arc<T>> {
+        self.by_tag.get(&tag).map(Vec::as_slice).unwrap_or_default().iter()
+    }
+}
+
+impl<T: Object> Store<T> {
+    /// Keeps the later version, since a watch can replay what a direct answer has overtaken.
+    pub fn insert(&mut self, object: impl Into<Arc<T>>) {
+        let object = object.into();
+        self.remove(object.meta());
+        if let std::collections::btree_map::Entry::Vacant(slot) = self.objects.entry(object.meta().key()) {
+            for tag in object.tags() {
+                self.by_tag.entry(tag).or_default().push(object.clone());
+            }
+            slot.insert(object);
+            self.by_label.take();
+            self.gap = None;
+        }
+    }
+
+    /// Removes the object of that name, unless the one held is a later version.
+    pub fn remove(&mut self, meta: &Meta) {
+        let key = meta.key();
+        if self.objects.get(&key).is_some_and(|held| held.meta().revision() <= meta.revision()) {
+            self.forget(&key);
+        }
+    }
+
+    pub fn forget(&mut self, key: &Key) {
+        let Some(old) = self.objects.remove(key) else { return };
+        for tag in old.tags() {
+            self.by_tag.entry(tag).or_default().retain(|held| !Arc::ptr_eq(held, &old));
+        }
+        self.by_label.take();
+    }
+
+    /// The objects that match, in one namespace or in all.
+    pub fn select(&self, namespace: Option<&str>, selector: &Selector) -> Vec<&Arc<T>> {
+        let index = self.by_label.get_or_init(|| self.index_labels());
+        let carriers = |(key, mut values): (&str, Vec<&str>)| {
+            values.sort_unstable();
+            values.dedup();
+            values.iter().filter_map(|value| index.get(&Tag::of(&[key, value]))).collect::<Vec<_>>()
+        };
+        let size = |groups: &Vec<&Vec<Arc<T>>>| groups.iter().map(|group| group.len()).sum::<usize>();
+        let wanted = |object: &&Arc<T>| {
+            let meta = object.meta();
+            namespace.is_none_or(|namespace| meta.namespace == namespace) && selector.matches(&meta.labels)
+        };
+        match (selector.anchors().map(carriers).min_by_key(size), namespace) {
+            (Some(groups), _) => groups.into_iter().flatten().filter(wanted).collect(),
+            (None, Some(namespace)) => self.in_namespace(namespace).filter(wanted).collect(),
+            (None, None) => self.iter().filter(wanted).collect(),
+        }
+    }
+
+    fn index_labels(&self) -> Index<T> {
+        let mut index = Index::new();
+        for object in self.iter() {
+            for (key, value) in object.meta().labels.iter() {
+                index.entry(Tag::of(&[key, value])).or_default().push(object.clone());
+            }
+        }
+        index
+    }
+}
+
+impl<T: Object> FromIterator<T> for Store<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(objects: I) -> Self {
+        let mut store = Self::with_gap(None);
+        objects.into_iter().for_each(|object| store.insert(object));
+        store
+    }
+}
