@@ -1,3 +1,4 @@
 //! Plans and drains Kubernetes nodes. Data flows one way: options, snapshot, plan, consent, drain, report.
 
+pub mod connect;
 pub mod snapshot;
