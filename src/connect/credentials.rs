@@ -1,13 +1,18 @@
 //! Turns a kubeconfig's user into a client that is signed in, and renews it.
 
 use anyhow::{Context as _, Result, bail};
-use base64::{Engine, prelude::BASE64_STANDARD};
 use http::HeaderValue;
 use jiff::{SignedDuration, Timestamp};
-use kube::{Client, config::AuthInfo};
+use kube::Client;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{Log, endpoint::Endpoint, plugin::Plugin, transport::Transport};
+use super::{
+    Log,
+    endpoint::{Endpoint, has_certificate, has_token},
+    plugin::Plugin,
+    tls::Identity,
+    transport::Transport,
+};
 
 /// The kubelet rotates a service account's token well before it expires.
 const TOKEN_FILE_LIFETIME: SignedDuration = SignedDuration::from_secs(60);
@@ -25,7 +30,7 @@ impl SignedIn {
 }
 
 enum Source {
-    /// A token, or what kube presents by itself: a certificate, a password or OIDC.
+    /// A token, or none beside a certificate, a password or OIDC.
     Fixed(Option<SecretString>),
     /// The inline token stands in while the file cannot be read.
     TokenFile {
@@ -37,8 +42,7 @@ enum Source {
 
 pub struct Credentials {
     source: Source,
-    /// What is left of the user for kube to present.
-    user: AuthInfo,
+    identity: Option<Identity>,
     transport: Transport,
     log: Log,
 }
@@ -46,27 +50,26 @@ pub struct Credentials {
 impl Credentials {
     pub fn new(endpoint: &Endpoint, log: Log) -> Result<Self> {
         let mut user = endpoint.user.clone();
+        let has_header = has_token(&user) || user.username.is_some();
         let (token, file, exec) = (user.token.take(), user.token_file.take(), user.exec.take());
         if user.username.is_some() {
             user.password.get_or_insert_default();
         }
-        if token.is_some() || file.is_some() || user.username.is_some() {
+        if has_header {
             user.auth_provider = None;
         }
         if let Some(provider) = user.auth_provider.as_ref().filter(|it| it.name != "oidc") {
             bail!("the auth-provider {:?} has been removed from kubectl; use a credential plugin", provider.name);
         }
-        // As in kubectl, any other credential spares running the plugin.
-        let has_other = token.is_some()
-            || user.username.is_some()
-            || user.client_certificate.is_some()
-            || user.client_certificate_data.is_some();
         let source = match (file, exec) {
             (Some(path), _) => Source::TokenFile { path, inline: token },
-            (None, Some(exec)) if !has_other => Source::Plugin(Box::new(Plugin::new(exec, &endpoint.cluster)?)),
+            // As in kubectl, any other credential spares running the plugin.
+            (None, Some(exec)) if !has_header && !has_certificate(&user) => {
+                Source::Plugin(Box::new(Plugin::new(exec, &endpoint.cluster)?))
+            }
             (None, _) => Source::Fixed(token),
         };
-        Ok(Self { source, user, transport: Transport::new(endpoint, &log)?, log })
+        Ok(Self { source, identity: Identity::of(&user)?, transport: Transport::new(endpoint, user, &log)?, log })
     }
 
     pub fn can_renew(&self) -> bool {
@@ -74,7 +77,6 @@ impl Credentials {
     }
 
     pub async fn sign_in(&self, previous: Option<&SignedIn>) -> Result<SignedIn> {
-        let mut user = self.user.clone();
         let mut pool = previous.map(|previous| previous.client.clone());
         let inline_header =
             |token: &Option<SecretString>| token.as_ref().map(|token| bearer_header(token.expose_secret())).transpose();
@@ -90,16 +92,15 @@ impl Credentials {
                 self.log.line(|| format!("running the credential plugin {}", plugin.command));
                 let issued = plugin.run().await?;
                 if let Some((chain, key)) = issued.client_certificate_data.zip(issued.client_key_data) {
-                    user.client_certificate_data = Some(BASE64_STANDARD.encode(chain));
-                    user.client_key_data = Some(BASE64_STANDARD.encode(key).into());
+                    let identity = Identity::from_pem(chain.as_bytes(), key.as_bytes())?;
                     // Open connections would go on presenting the old certificate.
-                    pool = None;
+                    pool = Some(self.transport.client(Some(&identity))?);
                 }
                 let header = issued.token.as_deref().map(bearer_header).transpose()?;
                 (header, issued.expiration_timestamp)
             }
         };
-        let client = pool.map_or_else(|| self.transport.client(user), Ok)?;
+        let client = pool.map_or_else(|| self.transport.client(self.identity.as_ref()), Ok)?;
         Ok(SignedIn { client, bearer, expires })
     }
 }

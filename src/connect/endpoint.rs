@@ -1,9 +1,7 @@
 //! Chooses one cluster and one user from the kubeconfig, and lays the flags over them.
 
-use std::net::IpAddr;
-
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use http::{Uri, uri::Scheme};
+use anyhow::{Result, anyhow, bail, ensure};
+use http::Uri;
 use itertools::Itertools;
 use kube::config::{AuthInfo, Cluster, Kubeconfig};
 use secrecy::{ExposeSecret, SecretString};
@@ -11,6 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use super::{
     ConnectionFlags, given,
     kubeconfig::{Loaded, Origin},
+    url::{is_https, parse_server, username_and_password},
     variable,
 };
 
@@ -34,21 +33,24 @@ impl Endpoint {
             choice = Choice::from_own_pod()?;
             override_cluster(&mut choice.cluster, flags);
         }
-        let url = match &choice.cluster.server {
-            Some(server) => parse_server(server)?,
-            None => return Err(choice.why_no_server(loaded)),
-        };
+        let server = choice.cluster.server.clone().ok_or_else(|| choice.why_no_server(loaded))?;
+        let url = parse_server(&server)?;
 
         let signs_in_by_flag = override_credentials(&mut choice.user, flags);
-        if url.scheme() == Some(&Scheme::HTTPS) {
+        if is_https(&url) {
             if let Some(name) = choice.undefined_user.filter(|_| !signs_in_by_flag) {
                 return Err(not_found("user", &name, user_names(&loaded.config), loaded));
             }
             check_credentials(&choice.cluster, &choice.user)?;
+            ensure!(
+                given(&flags.client_key).is_none() || has_certificate(&choice.user),
+                "--client-key needs --client-certificate"
+            );
         } else {
             // As in kubectl, no credential travels in the clear.
             choice.user = impersonation_only(choice.user);
         }
+        use_password_in_url(&mut choice.user, &server);
         override_impersonation(&mut choice.user, flags)?;
 
         let own_name = choice.user_name.filter(|_| !signs_in_by_flag);
@@ -217,8 +219,8 @@ fn check_credentials(cluster: &Cluster, user: &AuthInfo) -> Result<()> {
         "a certificate authority and insecure-skip-tls-verify are both set; remove one"
     );
     ensure!(
-        !(user.username.is_some() && (user.token.is_some() || user.token_file.is_some())),
-        "a token and a username are both set; remove one"
+        !(has_token(user) && (user.username.is_some() || user.password.is_some())),
+        "a token and a username or password are both set; remove one"
     );
     ensure!(
         !(user.exec.is_some() && user.auth_provider.is_some()),
@@ -254,27 +256,20 @@ fn override_impersonation(user: &mut AuthInfo, flags: &ConnectionFlags) -> Resul
     Ok(())
 }
 
-fn parse_server(server: &str) -> Result<Uri> {
-    let server = without_userinfo(server);
-    let with_scheme = if server.contains("://") { server.clone() } else { format!("http://{server}") };
-    with_scheme
-        .parse::<Uri>()
-        .ok()
-        .filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
-        .filter(|url| url.host().is_some_and(|host| !host.is_empty()))
-        .with_context(|| format!("the server {server:?} is not a URL like https://HOST:6443"))
+/// Go falls back on `https://user:password@host` for a request that has no other authorization.
+fn use_password_in_url(user: &mut AuthInfo, server: &str) {
+    let has_other = has_token(user) || user.username.is_some() || user.exec.is_some() || user.auth_provider.is_some();
+    if let Some((username, password)) = username_and_password(server).filter(|_| !has_other) {
+        (user.username, user.password) = (Some(username), Some(password.into()));
+    }
 }
 
-/// A URL without its `user:password@`.
-pub fn without_userinfo(url: &str) -> String {
-    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + "://".len()));
-    let authority = rest.split('/').next().unwrap_or_default();
-    format!("{scheme}{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
+pub fn has_token(user: &AuthInfo) -> bool {
+    user.token.is_some() || user.token_file.is_some()
 }
 
-pub fn is_loopback(url: &Uri) -> bool {
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
+pub fn has_certificate(user: &AuthInfo) -> bool {
+    user.client_certificate.is_some() || user.client_certificate_data.is_some()
 }
 
 #[cfg(test)]

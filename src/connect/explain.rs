@@ -64,7 +64,7 @@ fn diagnose_tls(error: &rustls::Error) -> (String, &'static str) {
             ),
             _ => (
                 format!("its TLS certificate is not trusted ({problem})"),
-                "Check --certificate-authority; the server's own certificate must not be a CA",
+                "Check --certificate-authority, or the cluster's in the kubeconfig",
             ),
         },
         rustls::Error::AlertReceived(

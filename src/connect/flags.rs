@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::{Arg, ArgAction, ValueHint, builder::BoolishValueParser};
 use secrecy::SecretString;
 
-use super::{endpoint::without_userinfo, given};
+use super::{given, url::without_userinfo};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Connection", args_override_self = true)]

@@ -8,7 +8,9 @@ mod kubeconfig;
 mod plugin;
 mod proxy;
 mod session;
+mod tls;
 mod transport;
+mod url;
 mod warnings;
 
 use std::{sync::Arc, time::Duration};
@@ -17,6 +19,7 @@ use anyhow::Result;
 
 use self::{endpoint::Endpoint, session::Session};
 pub use self::{
+    endpoint::{cluster_names, context_names, user_names},
     explain::explain,
     flags::{ConnectionFlags, GoBool},
     kubeconfig::read as read_kubeconfig,
@@ -55,9 +58,8 @@ pub async fn connect(flags: &ConnectionFlags, notify: Notify) -> Result<Connecti
         format!("server {server}, context {context}, user {user}")
     });
     let session = Session::open(&endpoint, notify, log).await?;
-    let service = tower::service_fn(move |request| session.clone().send(request));
     Ok(Connection {
-        client: kube::Client::new(service, "default"),
+        client: session.into_client(),
         context: endpoint.context,
         server,
         user: endpoint.user_name,

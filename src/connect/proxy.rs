@@ -1,11 +1,11 @@
 //! Decides which proxy carries the connection, by Go's rules.
 
 use anyhow::{Context as _, Result, ensure};
-use http::{Uri, uri::Scheme};
+use http::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use itertools::Itertools;
 
-use super::endpoint::is_loopback;
+use super::url::{is_https, is_loopback, with_escaped_userinfo};
 
 /// `configured` is the cluster's `proxy-url`, to which no exception applies.
 pub fn choose(
@@ -14,7 +14,7 @@ pub fn choose(
     variable: impl Fn(&str) -> Option<String>,
 ) -> Result<Option<Intercept>> {
     let either_case = |name: &str| variable(name).or_else(|| variable(&name.to_lowercase()));
-    let is_https = server.scheme() == Some(&Scheme::HTTPS);
+    let is_https = is_https(server);
     let name = if is_https { "HTTPS_PROXY" } else { "HTTP_PROXY" };
     let (setting, proxy, exceptions) = match (configured, either_case(name)) {
         (Some(proxy), _) => ("proxy-url", proxy.to_owned(), String::new()),
@@ -24,10 +24,10 @@ pub fn choose(
 
     let port = server.port_u16().unwrap_or(if is_https { 443 } else { 80 });
     let host = server.host().unwrap_or_default();
-    let exceptions = exceptions.split(',').filter_map(|entry| in_curl_syntax(entry, host, port));
+    let exceptions = exceptions.split(',').filter_map(|entry| in_curl_syntax(entry, host, port)).join(",");
     // The value is not quoted: it may hold a password.
     let invalid = || format!("{setting} is not an http, https or socks5 URL");
-    let matcher = Matcher::builder().all(proxy).no({ exceptions }.join(","));
+    let matcher = Matcher::builder().all(with_escaped_userinfo(&proxy)).no(exceptions);
     let chosen = matcher.build_strict().ok().with_context(invalid)?.intercept(server);
     let scheme = chosen.as_ref().and_then(|proxy| proxy.uri().scheme_str());
     ensure!(!matches!(scheme, Some("socks4" | "socks4a")), invalid());

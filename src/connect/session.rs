@@ -28,13 +28,18 @@ pub struct Session {
 }
 
 impl Session {
-    pub async fn open(endpoint: &Endpoint, notify: Notify, log: Log) -> Result<Arc<Self>> {
+    pub async fn open(endpoint: &Endpoint, notify: Notify, log: Log) -> Result<Self> {
         let credentials = Credentials::new(endpoint, log.clone())?;
         let current = Mutex::new(Arc::new(credentials.sign_in(None).await?));
-        Ok(Arc::new(Self { credentials, current, warnings: Warnings::new(notify), log }))
+        Ok(Self { credentials, current, warnings: Warnings::new(notify), log })
     }
 
-    pub async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+    pub fn into_client(self) -> kube::Client {
+        let session = Arc::new(self);
+        kube::Client::new(tower::service_fn(move |request| session.clone().send(request)), "default")
+    }
+
+    async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
         let mut signed_in = self.current.lock().await.clone();
         if signed_in.has_expired() {
             signed_in = self.renew(signed_in).await?;
@@ -85,3 +90,6 @@ impl Session {
         Ok(response)
     }
 }
+
+#[cfg(all(test, unix))]
+mod tests;

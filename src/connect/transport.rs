@@ -1,10 +1,12 @@
-//! Builds the HTTP stack from kube's layers. kube's own builder has no way to set socket options.
+//! Builds the HTTP stack from kube's layers. kube's own builder cannot set socket options, and its
+//! conversion from a kubeconfig fails on values of `NO_PROXY` that Go takes.
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow, ensure};
-use http::{HeaderValue, Uri, header::USER_AGENT, uri::Scheme};
+use anyhow::{Context as _, Result, anyhow};
+use http::{HeaderName, HeaderValue, Uri, header::USER_AGENT};
 use hyper::rt::{Read, Write};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::{
     client::{
@@ -16,19 +18,18 @@ use hyper_util::{
     },
     rt::{TokioExecutor, TokioTimer},
 };
-use kube::{
-    Client, Config,
-    client::ConfigExt,
-    config::{AuthInfo, ExecAuthCluster},
-};
-use rustls::pki_types::{CertificateDer, pem::PemObject};
+use kube::{Client, Config, client::ConfigExt, config::AuthInfo};
+use rustls::{ClientConfig, pki_types::ServerName};
 use tower::{BoxError, Service, ServiceBuilder, ServiceExt};
 use tower_http::decompression::DecompressionLayer;
 
 use super::{
     Log,
-    endpoint::{Endpoint, is_loopback},
-    proxy, variable,
+    endpoint::Endpoint,
+    proxy,
+    tls::{self, Identity, Trust},
+    url::{is_https, is_loopback},
+    variable,
 };
 
 /// Covers the name lookup, the proxy and the TLS handshake.
@@ -38,50 +39,46 @@ const KEEPALIVE: Duration = Duration::from_secs(15);
 const KEEPALIVE_PROBES: u32 = 3;
 
 #[derive(Debug, thiserror::Error)]
-#[error("the proxy {proxy} did not connect us")]
+#[error("no way through the proxy {proxy}")]
 pub struct ProxyError {
     proxy: Uri,
     source: BoxError,
 }
 
-/// Everything about the connection but who we are.
+/// Everything about the connection but the credentials that can change.
 pub struct Transport {
     config: Config,
+    trust: Trust,
+    server_name: Option<ServerName<'static>>,
     proxy: Option<Intercept>,
 }
 
 impl Transport {
-    pub fn new(endpoint: &Endpoint, log: &Log) -> Result<Self> {
-        let Endpoint { url, cluster, .. } = endpoint;
+    /// kube presents the password, the OIDC token and the impersonation in `user`.
+    pub fn new(Endpoint { url, cluster, .. }: &Endpoint, mut user: AuthInfo, log: &Log) -> Result<Self> {
         let proxy = proxy::choose(url, cluster.proxy_url.as_deref(), variable)?;
         if let Some(proxy) = &proxy {
             log.line(|| format!("proxy {}", proxy.uri()));
         }
-
-        // kube's conversion from a kubeconfig is not used: it fails on NO_PROXY values that Go takes.
-        let mut config = Config::new(url.clone());
-        config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
-        config.tls_server_name = cluster.tls_server_name.clone();
-        config.disable_compression = cluster.disable_compression == Some(true) || (is_loopback(url) && proxy.is_none());
-        config.headers.push((USER_AGENT, user_agent()?));
-        let is_https = |hop: &Uri| hop.scheme() == Some(&Scheme::HTTPS);
         let uses_tls = is_https(url) || proxy.as_ref().is_some_and(|proxy| is_https(proxy.uri()));
-        // An empty list spares loading the system's roots where nothing is verified.
-        config.root_cert =
-            if uses_tls && !config.accept_invalid_certs { authorities(endpoint)? } else { Some(Vec::new()) };
-        Ok(Self { config, proxy })
-    }
+        let trust = if uses_tls { Trust::of(cluster)? } else { Trust::Anyone };
+        let server_name = cluster.tls_server_name.as_ref().map(|name| {
+            name.clone().try_into().ok().with_context(|| format!("the TLS server name {name:?} is not a host name"))
+        });
 
-    /// A client with a pool of its own. `user` must hold no credential plugin: kube would run it.
-    pub fn client(&self, user: AuthInfo) -> Result<Client> {
-        let mut config = self.config.clone();
+        let mut config = Config::new(url.clone());
+        config.disable_compression = cluster.disable_compression == Some(true) || (is_loopback(url) && proxy.is_none());
+        config.headers = take_impersonated_names(&mut user)?;
+        config.headers.push((USER_AGENT, user_agent()?));
         config.auth_info = user;
-        self.connect_through_proxy(&config).map_err(|error| anyhow!("cannot set up the connection: {error}"))
+        Ok(Self { config, trust, server_name: server_name.transpose()?, proxy })
     }
 
-    fn connect_through_proxy(&self, config: &Config) -> kube::Result<Client> {
+    /// A client with a pool of its own.
+    pub fn client(&self, identity: Option<&Identity>) -> Result<Client> {
+        let tls = tls::client_config(&self.trust, identity)?;
         let Some(proxy) = &self.proxy else {
-            return assemble(config, tcp());
+            return self.assemble(tls, tcp());
         };
         let address = proxy.uri().clone();
         let blame = {
@@ -93,39 +90,64 @@ impl Transport {
             if let Some((user, password)) = proxy.raw_auth() {
                 socks = socks.with_auth(user.to_owned(), password.to_owned());
             }
-            assemble(config, socks.map_err(BoxError::from).map_err(blame))
+            self.assemble(tls, socks.map_err(BoxError::from).map_err(blame))
         } else {
-            let to_proxy = config.rustls_https_connector_with_connector(tcp())?;
-            let mut tunnel = Tunnel::new(address, to_proxy);
+            // kubectl, too, holds an HTTPS proxy to the cluster's TLS settings.
+            let mut tunnel = Tunnel::new(address, self.secure(tls.clone(), tcp()));
             if let Some(header) = proxy.basic_auth() {
                 tunnel = tunnel.with_auth(header.clone());
             }
-            assemble(config, tunnel.map_err(BoxError::from).map_err(blame))
+            self.assemble(tls, tunnel.map_err(BoxError::from).map_err(blame))
         }
     }
+
+    fn secure<C>(&self, tls: ClientConfig, connector: C) -> HttpsConnector<C> {
+        let mut builder = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+        if let Some(name) = &self.server_name {
+            builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name.clone()));
+        }
+        builder.enable_http1().wrap_connector(connector)
+    }
+
+    fn assemble<C>(&self, tls: ClientConfig, connector: C) -> Result<Client>
+    where
+        C: Service<Uri> + Clone + Send + Sync + 'static,
+        C::Response: Connection + Read + Write + Send + Unpin + 'static,
+        C::Future: Send + 'static,
+        C::Error: Into<BoxError>,
+    {
+        let mut connector = TimeoutConnector::new(self.secure(tls, connector));
+        connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
+        let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .build(connector);
+        let config = &self.config;
+        let service = ServiceBuilder::new()
+            .layer(config.base_uri_layer())
+            .layer(DecompressionLayer::new().gzip(!config.disable_compression))
+            .option_layer(config.auth_layer().map_err(|error| anyhow!("cannot sign in: {error}"))?)
+            .layer(config.extra_headers_layer().context("cannot impersonate that UID or extra")?)
+            .map_err(BoxError::from)
+            .service(pool);
+        Ok(Client::new(service, &config.default_namespace))
+    }
+}
+
+/// kube would refuse a name that is not ASCII.
+fn take_impersonated_names(user: &mut AuthInfo) -> Result<Vec<(HeaderName, HeaderValue)>> {
+    let name = user.impersonate.take().map(|name| ("impersonate-user", name));
+    let groups = user.impersonate_groups.take().into_iter().flatten().map(|group| ("impersonate-group", group));
+    let header = |(header, name): (&'static str, String)| {
+        let value = HeaderValue::from_bytes(name.as_bytes()).with_context(|| format!("cannot impersonate {name:?}"))?;
+        Ok((HeaderName::from_static(header), value))
+    };
+    name.into_iter().chain(groups).map(header).collect()
 }
 
 fn user_agent() -> Result<HeaderValue> {
     use std::env::consts::{ARCH, OS};
     let version = env!("CARGO_PKG_VERSION");
     Ok(format!("kubectl-safe-drain/v{version} ({OS}/{ARCH})").try_into()?)
-}
-
-/// None means the system's roots.
-fn authorities(endpoint: &Endpoint) -> Result<Option<Vec<Vec<u8>>>> {
-    let loaded = ExecAuthCluster::try_from(&endpoint.cluster).map_err(|error| anyhow!("{error}"))?;
-    let Some(pem) = loaded.certificate_authority_data else {
-        return Ok(None);
-    };
-    let source = endpoint.cluster.certificate_authority.as_deref();
-    let invalid = || {
-        let source = source.unwrap_or("certificate-authority-data");
-        format!("the certificate authority in {source} is not a PEM certificate")
-    };
-    let certificates = CertificateDer::pem_slice_iter(&pem).map(|der| der.map(|der| der.to_vec()));
-    let certificates = certificates.collect::<Result<Vec<_>, _>>().with_context(invalid)?;
-    ensure!(!certificates.is_empty(), invalid());
-    Ok(Some(certificates))
 }
 
 fn tcp() -> HttpConnector {
@@ -138,25 +160,4 @@ fn tcp() -> HttpConnector {
     tcp.set_keepalive_interval(Some(KEEPALIVE));
     tcp.set_keepalive_retries(Some(KEEPALIVE_PROBES));
     tcp
-}
-
-fn assemble<C>(config: &Config, connector: C) -> kube::Result<Client>
-where
-    C: Service<Uri> + Clone + Send + Sync + 'static,
-    C::Response: Connection + Read + Write + Send + Unpin + 'static,
-    C::Future: Send + 'static,
-    C::Error: Into<BoxError>,
-{
-    let mut tls = TimeoutConnector::new(config.rustls_https_connector_with_connector(connector)?);
-    tls.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    let pool =
-        hyper_util::client::legacy::Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(tls);
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .layer(DecompressionLayer::new().gzip(!config.disable_compression))
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(pool);
-    Ok(Client::new(service, &config.default_namespace))
 }
