@@ -1,0 +1,3 @@
+//! The built plugin against a real control plane: one module for each topic.
+
+mod the_lab;
