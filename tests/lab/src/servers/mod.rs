@@ -18,7 +18,6 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 
 use crate::control_plane::Pki;
@@ -64,9 +63,8 @@ impl Server {
         Answer: Future<Output = anyhow::Result<Response<Body>>> + Send + 'static,
     {
         let key = PrivatePkcs8KeyDer::from(pki.server.signing_key.serialize_der());
-        let config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()))
-            .with_safe_default_protocol_versions()
-            .expect("a usable protocol")
+        #[expect(deprecated, reason = "the process-wide provider is the one that kube uses")]
+        let config = ServerConfig::builder()
             .with_no_client_auth()
             .with_single_cert(vec![pki.server.cert.der().clone()], key.into())
             .expect("a usable certificate");
