@@ -1,4 +1,5 @@
 //! Plans and drains Kubernetes nodes. Data flows one way: options, snapshot, plan, consent, drain, report.
 
 pub mod connect;
+pub mod placement;
 pub mod snapshot;

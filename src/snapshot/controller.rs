@@ -23,6 +23,7 @@ pub struct ControllerSpec {
     pub template: PodTemplate,
     pub min_ready_seconds: u32,
     pub strategy: Strategy,
+    pub update_strategy: Strategy,
     pub pod_management_policy: Str,
     pub ordinals: Ordinals,
     pub backoff_limit: Option<u32>,
@@ -43,6 +44,7 @@ pub struct Strategy {
 pub struct RollingUpdate {
     pub max_surge: Option<Amount>,
     pub max_unavailable: Option<Amount>,
+    pub partition: u32,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -76,6 +78,7 @@ pub struct ExitCodes {
 #[serde(default, rename_all = "camelCase")]
 pub struct ControllerStatus {
     pub observed_generation: Option<i64>,
+    pub update_revision: Str,
     pub failed: u32,
     pub conditions: List<Condition>,
 }

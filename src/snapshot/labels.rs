@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer};
@@ -10,7 +11,7 @@ use super::{List, Str};
 
 /// Sorted by key. A flat list is several times smaller than a map, and there is one for each pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Labels(Box<[(Str, Str)]>);
+pub struct Labels(Arc<[(Str, Str)]>);
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {

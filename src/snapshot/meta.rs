@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Deref;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
@@ -11,13 +12,13 @@ use super::{Kind, Labels, api_group};
 
 pub type Str = compact_str::CompactString;
 
-/// A list that, like Go's, may be written as `null`.
+/// A list that, like Go's, may be written as `null`. Clones share their items.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct List<T>(Box<[T]>);
+pub struct List<T>(Arc<[T]>);
 
 impl<T> Default for List<T> {
     fn default() -> Self {
-        Self(Box::default())
+        Self(Arc::default())
     }
 }
 
@@ -36,7 +37,7 @@ impl<T> FromIterator<T> for List<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(Option::deserialize(deserializer)?.unwrap_or_default()))
+        Ok(Self(Option::<Vec<T>>::deserialize(deserializer)?.map(Arc::from).unwrap_or_default()))
     }
 }
 
@@ -157,12 +158,14 @@ impl List<Condition> {
 #[derive(Clone, Debug, Default)]
 pub struct Annotations(Labels);
 
-const KEPT_ANNOTATIONS: [&str; 7] = [
+const KEPT_ANNOTATIONS: [&str; 9] = [
     "safe-drain/",
     "karpenter.sh/",
     "cluster-autoscaler.kubernetes.io/",
     "cluster.x-k8s.io/cluster-api-autoscaler-",
     "kubernetes.io/config.mirror",
+    "kubernetes.io/limit-ranger",
+    "vpaUpdates",
     "sidecar.istio.io/status",
     "consul.hashicorp.com/connect-inject-status",
 ];

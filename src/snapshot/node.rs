@@ -40,6 +40,7 @@ pub struct Taint {
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeStatus {
     pub allocatable: Resources,
+    pub capacity: Resources,
     pub conditions: List<Condition>,
     pub addresses: List<Address>,
     pub node_info: NodeInfo,

@@ -36,6 +36,10 @@ pub struct PodSpec {
     pub scheduler_name: Str,
     pub priority: i32,
     pub priority_class_name: Str,
+    pub preemption_policy: Str,
+    pub runtime_class_name: Option<Present>,
+    pub scheduling_gates: List<Present>,
+    pub active_deadline_seconds: Option<Present>,
     pub host_network: bool,
     pub containers: List<Container>,
     pub init_containers: List<Container>,
@@ -81,6 +85,7 @@ pub struct Mount {
 pub struct PodStatus {
     pub phase: Phase,
     pub start_time: Option<Timestamp>,
+    pub nominated_node_name: Str,
     #[serde(deserialize_with = "conditions_of_interest")]
     pub conditions: List<Condition>,
     pub container_statuses: List<ContainerStatus>,
@@ -88,7 +93,11 @@ pub struct PodStatus {
 
 fn conditions_of_interest<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<List<Condition>, D::Error> {
     let all = Option::<Vec<Condition>>::deserialize(deserializer)?.unwrap_or_default();
-    Ok(all.into_iter().filter(|c| c.kind == "Ready" || (c.kind == "PodScheduled" && !c.holds())).collect())
+    let matters = |c: &Condition| match c.kind.as_str() {
+        "PodScheduled" => !c.holds(),
+        kind => kind == "Ready" || kind == "PodResizePending",
+    };
+    Ok(all.into_iter().filter(matters).collect())
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -105,6 +114,9 @@ pub enum Phase {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
+    pub name: Str,
+    /// Differs from the container's requests during a resize.
+    pub allocated_resources: Resources,
     pub restart_count: u32,
     pub state: ContainerState,
 }

@@ -2,16 +2,16 @@
 
 use serde::Deserialize;
 
-use super::{List, Requirement, Resources, Selector, Str};
+use super::{List, PodSpec, Requirement, Resources, Selector, Str};
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Requirements {
     pub requests: Resources,
     pub limits: Resources,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Toleration {
     pub key: Str,
@@ -21,7 +21,7 @@ pub struct Toleration {
 }
 
 /// Only the required terms: preferences never stop a pod from fitting.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Affinity {
     pub node_affinity: Option<Required<Option<NodeSelector>>>,
@@ -29,27 +29,27 @@ pub struct Affinity {
     pub pod_anti_affinity: Option<Required<List<PodTerm>>>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Required<T: Default> {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     pub required: T,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeSelector {
     pub node_selector_terms: List<NodeTerm>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeTerm {
     pub match_expressions: List<Requirement>,
     pub match_fields: List<Requirement>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodTerm {
     pub label_selector: Option<Selector>,
@@ -60,7 +60,7 @@ pub struct PodTerm {
     pub mismatch_label_keys: List<Str>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spread {
     pub max_skew: u32,
@@ -71,4 +71,28 @@ pub struct Spread {
     pub match_label_keys: List<Str>,
     pub node_affinity_policy: Str,
     pub node_taints_policy: Str,
+}
+
+impl Spread {
+    pub fn is_required(&self) -> bool {
+        self.when_unsatisfiable == "DoNotSchedule"
+    }
+}
+
+impl PodSpec {
+    pub fn node_affinity(&self) -> Option<&NodeSelector> {
+        self.affinity.as_ref()?.node_affinity.as_ref()?.required.as_ref()
+    }
+
+    pub fn pod_affinity(&self) -> &[PodTerm] {
+        self.pod_terms(|affinity| &affinity.pod_affinity)
+    }
+
+    pub fn pod_anti_affinity(&self) -> &[PodTerm] {
+        self.pod_terms(|affinity| &affinity.pod_anti_affinity)
+    }
+
+    fn pod_terms(&self, part: fn(&Affinity) -> &Option<Required<List<PodTerm>>>) -> &[PodTerm] {
+        self.affinity.as_deref().and_then(|affinity| part(affinity).as_ref()).map_or(&[], |terms| &terms.required)
+    }
 }

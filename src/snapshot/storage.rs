@@ -15,6 +15,20 @@ pub struct Volume {
     pub host_path: Option<Box<HostPath>>,
     pub persistent_volume_claim: Option<ClaimSource>,
     pub ephemeral: Option<Present>,
+    #[serde(rename = "iscsi", alias = "rbd", alias = "gcePersistentDisk", alias = "awsElasticBlockStore")]
+    pub disk: Option<Box<InlineDisk>>,
+}
+
+/// A disk that the pod names itself, without a claim.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct InlineDisk {
+    #[serde(rename = "iqn", alias = "image", alias = "pdName")]
+    pub name: Str,
+    pub pool: Str,
+    #[serde(rename = "volumeID")]
+    pub ebs_volume: Str,
+    pub read_only: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -66,6 +80,33 @@ pub struct PersistentVolumeSpec {
     pub csi: Option<CsiSource>,
     pub local: Option<Present>,
     pub host_path: Option<HostPath>,
+    aws_elastic_block_store: Option<Present>,
+    azure_disk: Option<Present>,
+    cinder: Option<Present>,
+    gce_persistent_disk: Option<Present>,
+    vsphere_volume: Option<Present>,
+}
+
+impl PersistentVolume {
+    pub fn node_affinity(&self) -> Option<&NodeSelector> {
+        self.spec.node_affinity.as_ref()?.required.as_ref()
+    }
+
+    /// The CSI driver that serves it, which may have taken over from a built-in one, and its handle there.
+    pub fn csi(&self) -> Option<CsiSource> {
+        let spec = &self.spec;
+        let successors = [
+            (spec.aws_elastic_block_store, "ebs.csi.aws.com"),
+            (spec.azure_disk, "disk.csi.azure.com"),
+            (spec.cinder, "cinder.csi.openstack.org"),
+            (spec.gce_persistent_disk, "pd.csi.storage.gke.io"),
+            (spec.vsphere_volume, "csi.vsphere.vmware.com"),
+        ];
+        spec.csi.clone().or_else(|| {
+            let (_, driver) = successors.into_iter().find(|(source, _)| source.is_some())?;
+            Some(CsiSource { driver: driver.into(), volume_handle: self.metadata.name.clone() })
+        })
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -74,7 +115,7 @@ pub struct VolumeAffinity {
     pub required: Option<NodeSelector>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CsiSource {
     pub driver: Str,
@@ -148,6 +189,10 @@ impl Pod {
 impl Snapshot {
     pub fn claims_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Claim>> {
         pod.claim_names().filter_map(|name| self.claims.get(&pod.metadata.namespace, &name))
+    }
+
+    pub fn volume_of(&self, claim: &Claim) -> Option<&Arc<PersistentVolume>> {
+        self.volumes.named(&claim.spec.volume_name)
     }
 }
 

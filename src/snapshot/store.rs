@@ -155,9 +155,10 @@ impl<T: Object> Store<T> {
         let carriers = |(key, mut values): (&str, Vec<&str>)| {
             values.sort_unstable();
             values.dedup();
-            values.iter().filter_map(|value| index.get(&Tag::of(&[key, value]))).collect::<Vec<_>>()
+            let groups = values.iter().filter_map(|value| index.get(&Tag::of(&[key, value])));
+            groups.map(|group| namespace.map_or(&group[..], |namespace| within(group, namespace))).collect::<Vec<_>>()
         };
-        let size = |groups: &Vec<&Vec<Arc<T>>>| groups.iter().map(|group| group.len()).sum::<usize>();
+        let size = |groups: &Vec<&[Arc<T>]>| groups.iter().map(|group| group.len()).sum::<usize>();
         let wanted = |object: &&Arc<T>| {
             let meta = object.meta();
             namespace.is_none_or(|namespace| meta.namespace == namespace) && selector.matches(&meta.labels)
@@ -178,6 +179,12 @@ impl<T: Object> Store<T> {
         }
         index
     }
+}
+
+/// One namespace's part of a list that is sorted by namespace.
+fn within<'a, T: Object>(sorted: &'a [Arc<T>], namespace: &str) -> &'a [Arc<T>] {
+    let onwards = &sorted[sorted.partition_point(|object| object.meta().namespace.as_str() < namespace)..];
+    &onwards[..onwards.partition_point(|object| object.meta().namespace == namespace)]
 }
 
 impl<T: Object> FromIterator<T> for Store<T> {

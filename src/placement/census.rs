@@ -1,0 +1,195 @@
+//! Counts pods by topology domain: once for the whole cluster, then adjusted for a trial.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::cluster::{Cluster, HostId, Memo};
+use super::filters::spread::Eligibility;
+use super::query::{PodQuery, Term};
+use crate::snapshot::{Pod, Snapshot, Str};
+
+pub type DomainId = u32;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Topology {
+    pub key: Str,
+    /// Which nodes take part, if not all that have the label.
+    pub among: Option<Eligibility>,
+}
+
+impl Topology {
+    pub fn by(key: &Str) -> Self {
+        Self { key: key.clone(), among: None }
+    }
+}
+
+/// Hosts, grouped by their value for one label.
+pub struct Domains {
+    of_host: Vec<Option<DomainId>>,
+    /// The number of hosts in each.
+    pub sizes: Vec<usize>,
+}
+
+impl Domains {
+    fn new(cluster: &Cluster, topology: &Topology) -> Self {
+        let (mut ids, mut sizes) = (HashMap::new(), Vec::new());
+        let of_host = cluster.hosts.iter().map(|host| {
+            let takes_part = topology.among.as_ref().is_none_or(|among| among.includes(host.node));
+            let value = host.node.metadata.labels.get(&topology.key).filter(|_| takes_part)?;
+            let id = *ids.entry(value).or_insert(sizes.len());
+            sizes.resize(ids.len(), 0);
+            sizes[id] += 1;
+            DomainId::try_from(id).ok()
+        });
+        Self { of_host: of_host.collect(), sizes }
+    }
+
+    pub fn of(&self, host: HostId) -> Option<DomainId> {
+        self.of_host[host]
+    }
+}
+
+/// Which pods are counted.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Subject {
+    MatchingAll(Vec<PodQuery>),
+    /// Terminating pods are left out.
+    Staying(PodQuery),
+    /// The pods that have this anti-affinity term.
+    Shunning(Term),
+}
+
+impl Subject {
+    pub fn includes(&self, snapshot: &Snapshot, pod: &Pod) -> bool {
+        match self {
+            Self::MatchingAll(queries) => queries.iter().all(|query| query.matches(snapshot, pod)),
+            Self::Staying(query) => query.matches(snapshot, pod) && !pod.is_terminating(),
+            Self::Shunning(term) => Term::shunned_by(pod).contains(term),
+        }
+    }
+
+    fn candidates<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Arc<Pod>> {
+        match self {
+            Self::MatchingAll(queries) => queries.first().map(|query| query.candidates(snapshot)).unwrap_or_default(),
+            Self::Staying(query) => query.candidates(snapshot),
+            Self::Shunning(_) => snapshot.pods.iter().collect(),
+        }
+    }
+}
+
+/// Pods in each domain that has any.
+#[derive(Default)]
+pub struct Counts {
+    by_domain: HashMap<DomainId, i64>,
+    fewest_first: Vec<DomainId>,
+    lowest_priority: Option<i32>,
+}
+
+impl Counts {
+    pub fn new<'p>(domains: &Domains, pods: impl Iterator<Item = (HostId, &'p Pod)>) -> Self {
+        let mut counts = Self::default();
+        for (domain, pod) in pods.filter_map(|(host, pod)| Some((domains.of(host)?, pod))) {
+            *counts.by_domain.entry(domain).or_default() += 1;
+            counts.lowest_priority = Some(pod.spec.priority.min(counts.lowest_priority.unwrap_or(i32::MAX)));
+        }
+        counts.fewest_first = counts.by_domain.keys().copied().sorted_by_key(|id| counts.by_domain[id]).collect();
+        counts
+    }
+}
+
+#[derive(Default)]
+pub struct Censuses {
+    domains: Memo<Topology, Domains>,
+    counts: Memo<(Topology, Subject), Counts>,
+}
+
+impl Cluster<'_> {
+    pub fn domains(&self, topology: &Topology) -> Arc<Domains> {
+        self.censuses.domains.get(topology.clone(), |topology| Domains::new(self, topology))
+    }
+
+    pub fn census(&self, topology: Topology, subject: Subject) -> Census {
+        let domains = self.domains(&topology);
+        let counts = self.censuses.counts.get((topology, subject.clone()), |_| {
+            let pods = subject.candidates(self.snapshot).into_iter().filter(|pod| subject.includes(self.snapshot, pod));
+            Counts::new(&domains, pods.filter_map(|pod| Some((self.host_of(pod)?, pod.as_ref()))))
+        });
+        Census::new(subject, domains, counts)
+    }
+}
+
+#[derive(Clone)]
+pub struct Census {
+    pub subject: Arc<Subject>,
+    pub domains: Arc<Domains>,
+    before: Arc<Counts>,
+    changes: BTreeMap<DomainId, i64>,
+    lowest_priority: i32,
+}
+
+impl Census {
+    pub fn new(subject: Subject, domains: Arc<Domains>, before: Arc<Counts>) -> Self {
+        let lowest_priority = before.lowest_priority.unwrap_or(i32::MAX);
+        Self { subject: Arc::new(subject), domains, before, changes: BTreeMap::new(), lowest_priority }
+    }
+
+    /// Counts one of its subjects in or out.
+    pub fn shift(&mut self, change: &Change) {
+        if let Some(domain) = self.domains.of(change.host) {
+            *self.changes.entry(domain).or_default() += change.by;
+            self.lowest_priority = self.lowest_priority.min(change.pod.spec.priority);
+        }
+    }
+
+    pub fn after<'p>(&self, snapshot: &Snapshot, changes: impl Iterator<Item = Change<'p>>) -> Self {
+        let mut adjusted = self.clone();
+        changes.filter(|change| self.subject.includes(snapshot, change.pod)).for_each(|change| adjusted.shift(&change));
+        adjusted
+    }
+
+    fn count(&self, domain: DomainId) -> i64 {
+        self.before.by_domain.get(&domain).unwrap_or(&0) + self.changes.get(&domain).unwrap_or(&0)
+    }
+
+    /// The pods in the host's domain, if it is in one.
+    pub fn around(&self, host: HostId, victims: Option<&Victims>) -> Option<i64> {
+        let count = self.count(self.domains.of(host)?);
+        let victims = victims.filter(|victims| count > 0 && self.lowest_priority < victims.below);
+        let lost = victims.map_or(0, |v| v.pods.iter().filter(|pod| self.subject.includes(v.snapshot, pod)).count());
+        Some(count - lost as i64)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.before.fewest_first.iter().chain(self.changes.keys()).all(|domain| self.count(*domain) <= 0)
+    }
+
+    /// The pods in the emptiest domain.
+    pub fn fewest(&self, ignoring: &[DomainId]) -> i64 {
+        let before = &self.before;
+        let changed = || self.changes.keys().filter(|domain| !ignoring.contains(domain));
+        let mentioned = self.changes.keys().chain(ignoring).unique();
+        let newly_mentioned = mentioned.filter(|domain| !before.by_domain.contains_key(domain)).count();
+        if before.by_domain.len() + newly_mentioned < self.domains.sizes.len() {
+            return 0;
+        }
+        let unchanged = before.fewest_first.iter().find(|id| !self.changes.contains_key(id) && !ignoring.contains(id));
+        changed().chain(unchanged).map(|domain| self.count(*domain)).min().unwrap_or(0)
+    }
+}
+
+/// A pod that arrives on a host or leaves it.
+pub struct Change<'p> {
+    pub pod: &'p Pod,
+    pub shuns: &'p [Term],
+    pub host: HostId,
+    pub by: i64,
+}
+
+/// The pods that preemption could remove from one host.
+pub struct Victims<'p> {
+    pub snapshot: &'p Snapshot,
+    pub below: i32,
+    pub pods: Vec<&'p Pod>,
+}

@@ -1,0 +1,150 @@
+//! NodeResourcesFit: what a pod requests, and whether a node has that much left.
+
+use crate::placement::reason::{Reason, Verdict};
+use crate::snapshot::{Container, Pod, PodSpec, Resources, Str};
+
+pub fn is_sidecar(init: &Container) -> bool {
+    init.restart_policy == "Always"
+}
+
+pub fn requests(pod: &Pod) -> Resources {
+    let containers = peak(&pod.spec, |container| container_requests(pod, container));
+    let own = &pod.spec.resources;
+    pod_level(&own.requests).or(&containers).or(&pod_level(&own.limits)).plus(&pod.spec.overhead)
+}
+
+/// Overhead raises a limit, but does not set one.
+pub fn limits(spec: &PodSpec) -> Resources {
+    let limits = pod_level(&spec.resources.limits).or(&peak(spec, |container| container.resources.limits.clone()));
+    limits.iter().map(|(name, limit)| (name.clone(), limit + spec.overhead.get(name).unwrap_or_default())).collect()
+}
+
+/// Only these can be set for the pod as a whole.
+fn pod_level(stated: &Resources) -> Resources {
+    if stated.is_empty() {
+        return Resources::default();
+    }
+    let allowed =
+        stated.iter().filter(|(name, _)| *name == "cpu" || *name == "memory" || name.starts_with("hugepages-"));
+    allowed.map(|(name, amount)| (name.clone(), amount)).collect()
+}
+
+/// A limit alone requests that much. During a resize the larger size is held, unless the new one is infeasible.
+fn container_requests(pod: &Pod, container: &Container) -> Resources {
+    let wanted = container.resources.requests.or(&container.resources.limits);
+    let status = pod.status.container_statuses.iter().find(|status| status.name == container.name);
+    let Some(held) = status.map(|status| &status.allocated_resources).filter(|held| **held != wanted) else {
+        return wanted;
+    };
+    let resize = pod.status.conditions.find("PodResizePending");
+    if resize.is_some_and(|resize| resize.reason.as_deref() == Some("Infeasible")) {
+        held.or(&wanted)
+    } else {
+        held.at_least(&wanted)
+    }
+}
+
+/// The most that runs at once: each init container beside the sidecars before it, then all the rest.
+fn peak(spec: &PodSpec, amount: impl Fn(&Container) -> Resources) -> Resources {
+    let (mut running, mut startup) = (Resources::default(), Resources::default());
+    for init in spec.init_containers.iter() {
+        let during = running.plus(&amount(init));
+        if is_sidecar(init) {
+            running = during;
+        } else {
+            startup = startup.at_least(&during);
+        }
+    }
+    spec.containers.iter().fold(running, |sum, container| sum.plus(&amount(container))).at_least(&startup)
+}
+
+/// Resources as the scheduler counts them: thousandths of a CPU, and whole units of all else.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Amounts {
+    pods: i64,
+    cpu: i64,
+    memory: i64,
+    others: Vec<(Str, i64)>,
+}
+
+impl From<&Resources> for Amounts {
+    fn from(resources: &Resources) -> Self {
+        let mut amounts = Self::default();
+        for (name, quantity) in resources.iter() {
+            match name.as_str() {
+                "pods" => amounts.pods = quantity.units(),
+                "cpu" => amounts.cpu = quantity.thousandths(),
+                "memory" => amounts.memory = quantity.units(),
+                _ => amounts.others.push((name.clone(), quantity.units())),
+            }
+        }
+        amounts
+    }
+}
+
+impl Amounts {
+    pub fn requested_by(pod: &Resources) -> Self {
+        Self { pods: 1, ..pod.into() }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.pods = self.pods.saturating_add(other.pods);
+        self.cpu = self.cpu.saturating_add(other.cpu);
+        self.memory = self.memory.saturating_add(other.memory);
+        for (name, amount) in &other.others {
+            match self.others.iter_mut().find(|(own, _)| own == name) {
+                Some((_, total)) => *total = total.saturating_add(*amount),
+                None => self.others.push((name.clone(), *amount)),
+            }
+        }
+    }
+
+    fn other(&self, name: &str) -> i64 {
+        self.others.iter().find(|(own, _)| own == name).map_or(0, |(_, amount)| *amount)
+    }
+
+    /// For ordering: a CPU weighs about as much as 4 GiB.
+    pub fn size(&self) -> i64 {
+        self.cpu.saturating_add(self.memory >> 22)
+    }
+
+    /// For ordering: how much of this CPU and memory the loads leave free.
+    pub fn share_left(&self, loads: &[&Self]) -> i128 {
+        let share = |part: fn(&Self) -> i64| {
+            let taken: i128 = loads.iter().map(|load| i128::from(part(load))).sum();
+            (i128::from(part(self)) - taken) * 1000 / i128::from(part(self).max(1))
+        };
+        share(|amounts| amounts.cpu) + share(|amounts| amounts.memory)
+    }
+}
+
+/// One bit for each resource of a demand that a node lacks: pods, CPU, memory, then the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Shortage(u64);
+
+impl Shortage {
+    fn bit(position: usize) -> u64 {
+        1 << position.min(63)
+    }
+
+    pub fn phrases(self, demand: &Amounts) -> Vec<String> {
+        let names = ["pods", "cpu", "memory"].into_iter().chain(demand.others.iter().map(|(name, _)| name.as_str()));
+        let lacking = names.enumerate().filter(|(position, _)| self.0 & Self::bit(*position) != 0);
+        let phrase = |name| if name == "pods" { "Too many pods".to_owned() } else { format!("Insufficient {name}") };
+        lacking.map(|(_, name)| phrase(name)).collect()
+    }
+}
+
+/// A pod that asks for none of a resource fits even where that is overcommitted.
+pub fn check(demand: &Amounts, allocatable: &Amounts, taken: &Amounts) -> Verdict<'static> {
+    let lack = |position, wanted: i64, total: i64, taken: i64| {
+        if wanted > 0 && wanted > total.saturating_sub(taken) { Shortage::bit(position) } else { 0 }
+    };
+    let mut lacking = lack(0, demand.pods, allocatable.pods, taken.pods)
+        | lack(1, demand.cpu, allocatable.cpu, taken.cpu)
+        | lack(2, demand.memory, allocatable.memory, taken.memory);
+    for (position, (name, wanted)) in demand.others.iter().enumerate() {
+        lacking |= lack(3 + position, *wanted, allocatable.other(name), taken.other(name));
+    }
+    Reason::Resources(Shortage(lacking)).unless(lacking == 0)
+}

@@ -1,0 +1,77 @@
+//! A replacement, with all that can be worked out about it before anything moves.
+
+use std::sync::Arc;
+
+use super::cluster::Cluster;
+use super::filters::NodeRules;
+use super::filters::pod_affinity::PodAffinity;
+use super::filters::spread::Constraint;
+use super::filters::volume_binding::Volumes;
+use super::load::Load;
+use super::query::Term;
+use super::replacement::{DEFAULT_SCHEDULER, is_stateful, replacement_of};
+use super::shortlist::Shortlist;
+use crate::snapshot::Pod;
+
+pub struct Mover<'a> {
+    pub pod: Pod,
+    pub rules: NodeRules,
+    pub load: Load,
+    pub volumes: Volumes<'a>,
+    pub shuns: Vec<Term>,
+    pub affinity: PodAffinity,
+    pub spread: Vec<Constraint>,
+    pub shortlist: Arc<Shortlist<'a>>,
+}
+
+impl<'a> Mover<'a> {
+    pub fn new(cluster: &Cluster<'a>, original: &Pod) -> Self {
+        let pod = replacement_of(cluster.snapshot, original);
+        let (rules, load, shuns) = (NodeRules::of(&pod.spec), Load::of(cluster.snapshot, &pod), Term::shunned_by(&pod));
+        Self {
+            volumes: Volumes::of(cluster.snapshot, &pod, is_stateful(original)),
+            affinity: PodAffinity::of(cluster, &pod, &shuns),
+            spread: Constraint::all_of(cluster, &pod, &rules),
+            shortlist: cluster.hosts_with_room(&rules, &load, None),
+            pod,
+            rules,
+            load,
+            shuns,
+        }
+    }
+
+    pub fn priority(&self) -> i32 {
+        self.pod.spec.priority
+    }
+
+    pub fn may_preempt(&self) -> bool {
+        self.pod.spec.preemption_policy != "Never"
+    }
+
+    /// A pod that names its node goes there with no scheduler involved.
+    pub fn is_pinned(&self) -> bool {
+        !self.pod.spec.node_name.is_empty()
+    }
+
+    /// Whether another pod's arrival can open a node to it.
+    pub fn may_wait_for_others(&self) -> bool {
+        self.affinity.seeks_company() || !self.spread.is_empty()
+    }
+
+    /// Another scheduler has other rules, so neither a fit nor a refusal here says anything.
+    pub fn other_scheduler(&self) -> Option<&str> {
+        Some(self.pod.spec.scheduler_name.as_str()).filter(|name| !["", DEFAULT_SCHEDULER].contains(name))
+    }
+
+    /// What could still keep it off a node that passes every filter.
+    pub fn doubt(&self) -> Option<String> {
+        let spec = &self.pod.spec;
+        let doubts = [
+            (!spec.resource_claims.is_empty(), "it claims dynamic resources, which are not modelled"),
+            (!spec.scheduling_gates.is_empty(), "its replacement waits until something lifts its scheduling gates"),
+            (self.affinity.is_undecidable, "a pod affinity term selects namespaces by label, and they are unknown"),
+        ];
+        let doubt = doubts.into_iter().find(|(applies, _)| *applies);
+        doubt.map(|(_, doubt)| doubt.to_owned()).or_else(|| self.volumes.doubt.clone())
+    }
+}

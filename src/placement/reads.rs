@@ -1,0 +1,80 @@
+//! What placement needs from a cluster that is read in part. Each call looks at every controller.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::local::HOSTNAME;
+use super::query::{PodQuery, Term};
+use super::replacement::replacement_of;
+use crate::snapshot::{Controller, Kind, Pod, Selector, Snapshot, Str};
+
+/// The pods that matter beyond the covered nodes, by namespace (`None` is all of them) and selector.
+pub fn selectors_to_read(snapshot: &Snapshot, movers: &[&Pod]) -> Vec<(Option<Str>, Selector)> {
+    let replacements = replacements(snapshot, movers);
+    let counted = replacements.iter().flat_map(counted_by).flat_map(|query| {
+        query.scopes().into_iter().map(|scope| (scope.map(Str::from), query.selector.clone())).collect_vec()
+    });
+    // On one host, the host's own pods tell. Any wider, and a pod on an unread node can keep a mover out.
+    let reaches_a_mover = |term: &Term| {
+        let matches = |pod: &Pod| term.pods.matches(snapshot, pod) || term.pods.hinges_on_namespace(pod);
+        term.topology_key != HOSTNAME && replacements.iter().any(matches)
+    };
+    let repelling = controllers(snapshot).filter(|owner| shunned_by(owner).any(|term| reaches_a_mover(&term)));
+    let repelling = repelling.map(|owner| (Some(owner.metadata.namespace.clone()), pods_of(owner)));
+    counted.chain(repelling).unique().collect()
+}
+
+/// The kinds that placing these movers looks at, beyond nodes, pods and controllers.
+pub fn kinds_to_read(snapshot: &Snapshot, movers: &[&Pod]) -> Vec<Kind> {
+    let replacements = replacements(snapshot, movers);
+    let mut kinds = BTreeSet::new();
+    let existing = snapshot.pods.iter().filter(|pod| selects_namespaces(pod)).flat_map(|pod| Term::shunned_by(pod));
+    let mut others_terms = existing.chain(controllers(snapshot).flat_map(shunned_by));
+    if replacements.iter().flat_map(counted_by).any(|query| query.needs_namespaces())
+        || others_terms.any(|term| replacements.iter().any(|pod| term.pods.hinges_on_namespace(pod)))
+    {
+        kinds.insert(Kind::Namespace);
+    }
+    for pod in &replacements {
+        for name in pod.claim_names() {
+            kinds.extend([Kind::PersistentVolumeClaim, Kind::PersistentVolume]);
+            let volume = snapshot.claims.get(&pod.metadata.namespace, &name).and_then(|c| snapshot.volume_of(c));
+            if volume.is_none_or(|volume| volume.csi().is_some()) {
+                kinds.extend([Kind::CSINode, Kind::VolumeAttachment]);
+            }
+        }
+    }
+    kinds.into_iter().collect()
+}
+
+fn replacements(snapshot: &Snapshot, movers: &[&Pod]) -> Vec<Pod> {
+    movers.iter().map(|pod| replacement_of(snapshot, pod)).collect()
+}
+
+fn selects_namespaces(pod: &Pod) -> bool {
+    pod.spec.pod_anti_affinity().iter().any(|term| term.namespace_selector.is_some())
+}
+
+fn counted_by(pod: &Pod) -> impl Iterator<Item = PodQuery> {
+    let terms = Term::sought_by(pod).into_iter().chain(Term::shunned_by(pod)).map(|term| term.pods);
+    let spread = pod.spec.topology_spread_constraints.iter().filter(|spread| spread.is_required());
+    terms.chain(spread.map(|spread| PodQuery::spread_by(spread, pod)))
+}
+
+fn controllers(snapshot: &Snapshot) -> impl Iterator<Item = &Controller> {
+    let stores = <Kind as strum::VariantArray>::VARIANTS.iter().filter_map(|kind| snapshot.controllers(*kind));
+    stores.flat_map(|store| store.iter()).map(AsRef::as_ref)
+}
+
+fn shunned_by(owner: &Controller) -> impl Iterator<Item = Term> {
+    let template = &owner.spec.template;
+    let terms = template.spec.pod_anti_affinity().iter();
+    terms.map(|term| Term::new(term, &owner.metadata.namespace, &template.metadata.labels))
+}
+
+/// A ReplicationController's selector reads as empty, but its pods carry the template's labels.
+fn pods_of(owner: &Controller) -> Selector {
+    let selector = Some(owner.spec.selector.clone()).filter(|selector| *selector != Selector::default());
+    selector.unwrap_or_else(|| owner.spec.template.metadata.labels.clone().into())
+}

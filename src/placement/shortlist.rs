@@ -1,0 +1,65 @@
+//! The hosts that could take a pod before anything has moved. Pods that ask the same share one.
+
+use std::sync::Arc;
+
+use fixedbitset::FixedBitSet;
+
+use super::cluster::{Cluster, HostId, Memo};
+use super::filters::ports::HostPort;
+use super::filters::resources::Amounts;
+use super::filters::{NodeRules, check_room};
+use super::load::Load;
+use super::reason::{Refusals, Verdict};
+
+#[derive(Clone)]
+pub struct Shortlist<'a> {
+    pub hosts: FixedBitSet,
+    /// Of all the other hosts.
+    pub refusals: Refusals<'a>,
+}
+
+impl<'a> Shortlist<'a> {
+    fn narrowed(mut self, check: impl Fn(HostId) -> Verdict<'a>) -> Self {
+        for host in self.hosts.clone().ones() {
+            let verdict = check(host);
+            self.hosts.set(host, verdict.is_ok());
+            self.refusals.add(verdict);
+        }
+        self
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct RoomNeeded {
+    rules: NodeRules,
+    requested: Amounts,
+    ports: Vec<HostPort>,
+    preempting_below: Option<i32>,
+}
+
+#[derive(Default)]
+pub struct Shortlists<'a> {
+    by_rules: Memo<NodeRules, Shortlist<'a>>,
+    by_room: Memo<RoomNeeded, Shortlist<'a>>,
+}
+
+impl<'a> Cluster<'a> {
+    pub fn hosts_allowing(&self, rules: &NodeRules) -> Arc<Shortlist<'a>> {
+        self.shortlists.by_rules.get(rules.clone(), |rules| {
+            let mut hosts = FixedBitSet::with_capacity(self.hosts.len());
+            hosts.insert_range(..);
+            Shortlist { hosts, refusals: Refusals::default() }.narrowed(|host| rules.check(self.hosts[host].node))
+        })
+    }
+
+    pub fn hosts_with_room(&self, rules: &NodeRules, load: &Load, preempting_below: Option<i32>) -> Arc<Shortlist<'a>> {
+        let (requested, ports) = (load.requested.clone(), load.ports.clone());
+        self.shortlists.by_room.get(RoomNeeded { rules: rules.clone(), requested, ports, preempting_below }, |_| {
+            let thinned = preempting_below.map(|priority| self.loads_from(priority));
+            Shortlist::clone(&self.hosts_allowing(rules)).narrowed(|id| {
+                let host = &self.hosts[id];
+                check_room(load, host, thinned.as_ref().map_or(&host.load, |loads| &loads[id]))
+            })
+        })
+    }
+}

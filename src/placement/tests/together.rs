@@ -1,0 +1,57 @@
+use super::*;
+
+#[test]
+fn movers_are_packed_before_any_is_called_stranded() {
+    let world = World::new("abc", "111").pod("old", "c", &cpu("1"));
+    let world = world.pod("big", "a", &cpu("3")).pod("web1", "a", &cpu("2")).pod("web2", "a", &cpu("2"));
+    assert_eq!(world.outcome(), "cbb");
+}
+
+#[test]
+fn a_mover_follows_the_mover_that_it_seeks() {
+    let follower = format!("{}, {}", cpu("2"), term("podAffinity", "db", "host", ""));
+    let world = World::new("abc", "111").pod("cache", "a", &follower).pod("db", "a", &cpu("1"));
+    let outcome = world.pod("web", "a", &cpu("3")).outcome();
+    assert!(["bbc", "ccb"].contains(&outcome.as_str()), "{outcome}");
+}
+
+#[test]
+fn the_first_of_a_self_affine_group_may_go_anywhere() {
+    let spec = term("podAffinity", "web", "zone", "");
+    let world = || World::new("abc", "123").pod("web1", "a", &spec).pod("web2", "a", &spec);
+    assert_eq!(world().outcome(), "bb");
+    assert_eq!(world().pod("web3", "c", &spec).outcome(), "cc");
+}
+
+#[test]
+fn preemption_makes_room_once_and_only_for_those_that_may() {
+    let world = |policy| {
+        let spec = format!("priority: 10, preemptionPolicy: {policy}, {}", cpu("3"));
+        World::new("ab", "11").pod("low", "b", &cpu("4")).pod("web1", "a", &spec).pod("web2", "a", &spec)
+    };
+    assert_eq!(world("PreemptLowerPriority").outcome(), "!-");
+    assert_eq!(world("Never").outcome(), "--");
+    let shy = format!("priority: 10, {}", term("podAntiAffinity", "low", "host", ""));
+    assert_eq!(World::new("ab", "11").pod("low", "b", "").pod("web", "a", &shy).outcome(), "!");
+}
+
+#[test]
+fn a_stale_twin_is_no_destination() {
+    let world = World::new("ab", "11").pod("web", "a", "");
+    let request = Request { draining: vec!["a"], excluded: vec!["b"], movers: world.movers(), vanishing: vec![] };
+    assert!(matches!(Scheduler::new(&world.0).place(&request)[..], [Placement::Nowhere { .. }]));
+}
+
+#[test]
+fn no_node_is_ever_overfilled_and_no_stranded_pod_fits_the_rest() {
+    for seed in 0..300 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let sizes: Vec<u32> = (0..random.usize(1..9)).map(|_| random.u32(1..30) * 100).collect();
+        let add = |world: World, (i, size)| world.pod(&format!("web{i}"), "a", &cpu(&format!("{size}m")));
+        let outcome = sizes.iter().enumerate().fold(World::new("abcd", "1111"), add).outcome();
+        let on = |node| sizes.iter().zip(outcome.chars()).filter(move |(_, n)| *n == node).map(|(size, _)| *size);
+        for used in "bcd".chars().map(|node| on(node).sum::<u32>()) {
+            assert!(used <= 4000 && on('-').all(|size| used + size > 4000), "seed {seed}: {sizes:?} {outcome}");
+        }
+    }
+}
