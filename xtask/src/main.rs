@@ -1,6 +1,7 @@
 //! Project chores, run as `cargo xtask`.
 
 mod demo;
+mod dist;
 
 use clap::Parser;
 
@@ -9,10 +10,13 @@ use clap::Parser;
 enum Task {
     /// Drain a node of a small cluster that has each kind of blocker
     Demo(demo::Options),
+    /// Build the release archive and the krew manifest
+    Dist(dist::Options),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Demo(options) => demo::run(&options),
+        Task::Dist(options) => dist::run(&options),
     }
 }
