@@ -1,13 +1,14 @@
-//! What placement needs from a cluster that is read in part. Each call looks at every controller.
+//! What placement needs from a cluster that is read in part.
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
+use strum::VariantArray;
 
 use super::local::HOSTNAME;
 use super::query::{PodQuery, Term};
 use super::replacement::replacement_of;
-use crate::snapshot::{Controller, Kind, Pod, Selector, Snapshot, Str};
+use crate::snapshot::{Controller, Kind, Pod, Selector, Snapshot, Store, Str};
 
 /// The pods that matter beyond the covered nodes, by namespace (`None` is all of them) and selector.
 pub fn selectors_to_read(snapshot: &Snapshot, movers: &[&Pod]) -> Vec<(Option<Str>, Selector)> {
@@ -20,7 +21,8 @@ pub fn selectors_to_read(snapshot: &Snapshot, movers: &[&Pod]) -> Vec<(Option<St
         let matches = |pod: &Pod| term.pods.matches(snapshot, pod) || term.pods.hinges_on_namespace(pod);
         term.topology_key != HOSTNAME && replacements.iter().any(matches)
     };
-    let repelling = controllers(snapshot).filter(|owner| shunned_by(owner).any(|term| reaches_a_mover(&term)));
+    let owners = controllers(snapshot).flat_map(Store::iter);
+    let repelling = owners.filter(|owner| shunned_by(owner).any(|term| reaches_a_mover(&term)));
     let repelling = repelling.map(|owner| (Some(owner.metadata.namespace.clone()), pods_of(owner)));
     counted.chain(repelling).unique().collect()
 }
@@ -29,8 +31,9 @@ pub fn selectors_to_read(snapshot: &Snapshot, movers: &[&Pod]) -> Vec<(Option<St
 pub fn kinds_to_read(snapshot: &Snapshot, movers: &[&Pod]) -> Vec<Kind> {
     let replacements = replacements(snapshot, movers);
     let mut kinds = BTreeSet::new();
-    let existing = snapshot.pods.iter().filter(|pod| selects_namespaces(pod)).flat_map(|pod| Term::shunned_by(pod));
-    let mut others_terms = existing.chain(controllers(snapshot).flat_map(shunned_by));
+    let existing = snapshot.pods.shunning_namespaces().flat_map(|pod| Term::shunned_by(pod));
+    let templates = controllers(snapshot).flat_map(Store::shunning_namespaces).flat_map(|owner| shunned_by(owner));
+    let mut others_terms = existing.chain(templates);
     if replacements.iter().flat_map(counted_by).any(|query| query.needs_namespaces())
         || others_terms.any(|term| replacements.iter().any(|pod| term.pods.hinges_on_namespace(pod)))
     {
@@ -52,19 +55,14 @@ fn replacements(snapshot: &Snapshot, movers: &[&Pod]) -> Vec<Pod> {
     movers.iter().map(|pod| replacement_of(snapshot, pod)).collect()
 }
 
-fn selects_namespaces(pod: &Pod) -> bool {
-    pod.spec.pod_anti_affinity().iter().any(|term| term.namespace_selector.is_some())
-}
-
 fn counted_by(pod: &Pod) -> impl Iterator<Item = PodQuery> {
     let terms = Term::sought_by(pod).into_iter().chain(Term::shunned_by(pod)).map(|term| term.pods);
     let spread = pod.spec.topology_spread_constraints.iter().filter(|spread| spread.is_required());
     terms.chain(spread.map(|spread| PodQuery::spread_by(spread, pod)))
 }
 
-fn controllers(snapshot: &Snapshot) -> impl Iterator<Item = &Controller> {
-    let stores = <Kind as strum::VariantArray>::VARIANTS.iter().filter_map(|kind| snapshot.controllers(*kind));
-    stores.flat_map(|store| store.iter()).map(AsRef::as_ref)
+fn controllers(snapshot: &Snapshot) -> impl Iterator<Item = &Store<Controller>> {
+    Kind::VARIANTS.iter().filter_map(|kind| snapshot.controllers(*kind))
 }
 
 fn shunned_by(owner: &Controller) -> impl Iterator<Item = Term> {

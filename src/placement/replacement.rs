@@ -4,6 +4,7 @@
 //! will be added again, unless the template has been edited since: then only the evident additions carry over.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use crate::snapshot::{
     Affinity, Container, Controller, Kind, Labels, List, Meta, Pod, PodSpec, PodTemplate, Requirements, Snapshot, Str,
@@ -158,10 +159,10 @@ fn either<T: Clone>(own: &List<T>, admitted: &List<T>) -> List<T> {
     if own.is_empty() { admitted } else { own }.clone()
 }
 
-fn affinity(own: &PodSpec, admitted: &PodSpec) -> Option<Box<Affinity>> {
+fn affinity(own: &PodSpec, admitted: &PodSpec) -> Option<Arc<Affinity>> {
     let source = |has: fn(&PodSpec) -> bool| if has(own) { own } else { admitted }.affinity.as_deref();
     own.affinity.as_ref().or(admitted.affinity.as_ref())?;
-    Some(Box::new(Affinity {
+    Some(Arc::new(Affinity {
         node_affinity: source(|spec| spec.node_affinity().is_some()).and_then(|a| a.node_affinity.clone()),
         pod_affinity: source(|spec| !spec.pod_affinity().is_empty()).and_then(|a| a.pod_affinity.clone()),
         pod_anti_affinity: source(|spec| !spec.pod_anti_affinity().is_empty())

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Amount, Condition, List, Meta, Object, PodTemplate, Selector, Store, Str, Tag};
+use super::{Amount, Condition, List, Meta, Object, PodTemplate, Pool, Selector, Store, Str, Tag};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Controller {
     pub metadata: Meta,
     pub spec: ControllerSpec,
+    #[serde(deserialize_with = "super::or_default")]
     pub status: ControllerStatus,
 }
 
@@ -121,7 +122,12 @@ impl Object for Controller {
     }
 
     fn tags(&self) -> Vec<Tag> {
-        self.metadata.controller().map(|owner| Tag::of(&[&owner.uid])).into_iter().collect()
+        let owner = self.metadata.controller().map(|owner| Tag::of(&[&owner.uid]));
+        owner.into_iter().chain(self.spec.template.spec.namespace_shunning_tag()).collect()
+    }
+
+    fn shrink(&mut self, pool: &mut Pool) {
+        pool.shrink_controller(self);
     }
 }
 

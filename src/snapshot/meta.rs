@@ -41,6 +41,11 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
     }
 }
 
+/// For the fields that people and some clients write as `null` when they are empty.
+pub(super) fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(field: D) -> Result<T, D::Error> {
+    Option::deserialize(field).map(Option::unwrap_or_default)
+}
+
 /// A field whose presence matters and whose content does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Present;
@@ -109,7 +114,7 @@ impl Meta {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OwnerRef {
     pub api_version: Str,
@@ -155,7 +160,7 @@ impl List<Condition> {
 }
 
 /// The annotations that a drain reads. The others can be large, and can hold secrets.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Annotations(Labels);
 
 const KEPT_ANNOTATIONS: [&str; 9] = [

@@ -11,7 +11,9 @@ use super::{Condition, List, Meta, Object, Resources, Store, Str, Tag};
 #[serde(default)]
 pub struct Node {
     pub metadata: Meta,
+    #[serde(deserialize_with = "super::or_default")]
     pub spec: NodeSpec,
+    #[serde(deserialize_with = "super::or_default")]
     pub status: NodeStatus,
 }
 

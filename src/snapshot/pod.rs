@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{
-    Affinity, Condition, Key, Labels, List, Meta, Object, Present, Requirements, Resources, Spread, Store, Str, Tag,
-    Toleration, Volume,
+    Affinity, Condition, Key, Labels, List, Meta, Object, Pool, Present, Requirements, Resources, Spread, Store, Str,
+    Tag, Toleration, Volume,
 };
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -15,6 +15,7 @@ use super::{
 pub struct Pod {
     pub metadata: Meta,
     pub spec: PodSpec,
+    #[serde(deserialize_with = "super::or_default")]
     pub status: PodStatus,
 }
 
@@ -28,9 +29,10 @@ pub struct PodTemplate {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
+    #[serde(deserialize_with = "super::or_default")]
     pub node_name: Str,
     pub node_selector: Labels,
-    pub affinity: Option<Box<Affinity>>,
+    pub affinity: Option<Arc<Affinity>>,
     pub tolerations: List<Toleration>,
     pub topology_spread_constraints: List<Spread>,
     pub scheduler_name: Str,
@@ -51,10 +53,11 @@ pub struct PodSpec {
     pub termination_grace_period_seconds: Option<i64>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub name: Str,
+    #[serde(deserialize_with = "super::or_default")]
     pub resources: Requirements,
     pub ports: List<Port>,
     pub volume_mounts: List<Mount>,
@@ -62,7 +65,7 @@ pub struct Container {
     pub restart_policy: Str,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Port {
     pub container_port: u16,
@@ -72,7 +75,7 @@ pub struct Port {
     pub protocol: Str,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Mount {
     pub name: Str,
@@ -111,7 +114,7 @@ pub enum Phase {
     Unknown,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
     pub name: Str,
@@ -121,14 +124,14 @@ pub struct ContainerStatus {
     pub state: ContainerState,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct ContainerState {
     pub waiting: Option<Waiting>,
     pub terminated: Option<Present>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Waiting {
     pub reason: Str,
@@ -203,7 +206,11 @@ impl Object for Pod {
 
     fn tags(&self) -> Vec<Tag> {
         let owners = self.metadata.owner_references.iter().map(|owner| Tag::of(&["owner", &owner.uid]));
-        owners.chain([Tag::of(&["node", self.node()])]).collect()
+        owners.chain([Tag::of(&["node", self.node()])]).chain(self.spec.namespace_shunning_tag()).collect()
+    }
+
+    fn shrink(&mut self, pool: &mut Pool) {
+        pool.shrink_pod(self);
     }
 }
 

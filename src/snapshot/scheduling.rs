@@ -1,8 +1,12 @@
 //! What a pod asks of the node that it runs on.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
-use super::{List, PodSpec, Requirement, Resources, Selector, Str};
+use super::{List, PodSpec, Requirement, Resources, Selector, Store, Str, Tag};
+
+const NAMESPACE_SHUNNING: &[&str] = &["anti-affinity", "namespaceSelector"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
@@ -92,7 +96,19 @@ impl PodSpec {
         self.pod_terms(|affinity| &affinity.pod_anti_affinity)
     }
 
+    pub(super) fn namespace_shunning_tag(&self) -> Option<Tag> {
+        let mut selectors = self.pod_anti_affinity().iter().filter_map(|term| term.namespace_selector.as_ref());
+        selectors.any(|selector| *selector != Selector::default()).then(|| Tag::of(NAMESPACE_SHUNNING))
+    }
+
     fn pod_terms(&self, part: fn(&Affinity) -> &Option<Required<List<PodTerm>>>) -> &[PodTerm] {
         self.affinity.as_deref().and_then(|affinity| part(affinity).as_ref()).map_or(&[], |terms| &terms.required)
+    }
+}
+
+impl<T> Store<T> {
+    /// The pods, or the controllers of pods, with an anti-affinity that picks namespaces by label.
+    pub fn shunning_namespaces(&self) -> impl Iterator<Item = &Arc<T>> {
+        self.tagged(Tag::of(NAMESPACE_SHUNNING))
     }
 }

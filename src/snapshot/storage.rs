@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{List, Meta, NodeSelector, Object, Pod, Present, Snapshot, Store, Str, Tag};
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Volume {
     pub name: Str,
@@ -20,7 +20,7 @@ pub struct Volume {
 }
 
 /// A disk that the pod names itself, without a claim.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct InlineDisk {
     #[serde(rename = "iqn", alias = "image", alias = "pdName")]
@@ -31,13 +31,13 @@ pub struct InlineDisk {
     pub read_only: bool,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct EmptyDir {
     pub medium: Str,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct HostPath {
     pub path: Str,
@@ -45,7 +45,7 @@ pub struct HostPath {
     pub kind: Str,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClaimSource {
     pub claim_name: Str,

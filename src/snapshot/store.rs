@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::de::DeserializeOwned;
 
-use super::{Key, Meta, Selector};
+use super::{Key, Meta, Pool, Selector};
 
 pub trait Object: DeserializeOwned + Send + Sync + 'static {
     fn meta(&self) -> &Meta;
@@ -16,6 +16,9 @@ pub trait Object: DeserializeOwned + Send + Sync + 'static {
     fn tags(&self) -> Vec<Tag> {
         Vec::new()
     }
+
+    /// Gives up the memory that it can, for the kinds of which there are very many.
+    fn shrink(&mut self, _: &mut Pool) {}
 }
 
 /// A hash of something to look up by. Lookups check each hit, so a collision costs only time.

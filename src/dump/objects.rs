@@ -1,0 +1,223 @@
+//! Finds the objects in a document as it streams by, whatever its syntax and the order of its keys.
+
+use std::fmt;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, IntoDeserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+
+use super::collector::{Collector, Unlabelled};
+use crate::snapshot::{Kind, Str};
+
+/// What is known so far of an object's kind, or of the kind of a list's items.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sort {
+    Unknown,
+    Known(Kind),
+    Foreign,
+}
+
+#[derive(Default)]
+struct TypeMeta {
+    api_version: Option<String>,
+    kind: Option<String>,
+}
+
+impl TypeMeta {
+    fn list_of(&self) -> Option<&str> {
+        self.kind.as_deref()?.strip_suffix("List")
+    }
+
+    /// While more keys may come, a kind alone does not tell: other API groups have a `Node` too.
+    fn sort(&self, is_complete: bool) -> Sort {
+        let Some(name) = self.list_of().or(self.kind.as_deref()).filter(|name| !name.is_empty()) else {
+            return Sort::Unknown;
+        };
+        match (name.parse().ok(), self.api_version.as_deref().filter(|version| !version.is_empty())) {
+            (None, _) => Sort::Foreign,
+            (Some(_), Some(version)) => Kind::of(version, name).map_or(Sort::Foreign, Sort::Known),
+            (Some(kind), None) if is_complete || kind == Kind::Pod => Sort::Known(kind),
+            (Some(_), None) => Sort::Unknown,
+        }
+    }
+}
+
+/// An object, a list or an array. It yields an item that has no kind, for its list to label.
+pub struct Entry<'c> {
+    collector: &'c mut Collector,
+    /// What the enclosing list says of its items; `None` for a whole document.
+    listed_as: Option<Sort>,
+}
+
+impl<'c> Entry<'c> {
+    pub fn document(collector: &'c mut Collector) -> Self {
+        Self { collector, listed_as: None }
+    }
+
+    /// Labels the items that a finished list was holding.
+    fn close_list<E: Error>(&mut self, sort: Sort, items: Listed) -> Result<(), E> {
+        let has_own_kinds = items.count > items.held.len();
+        let kind = match sort {
+            Sort::Known(kind) => Some(kind),
+            Sort::Unknown => self.collector.implied_kind().filter(|_| !items.held.is_empty() || !has_own_kinds),
+            Sort::Foreign => None,
+        };
+        let Some(kind) = kind else { return Ok(()) };
+        self.collector.mark_known(kind);
+        items.held.into_iter().try_for_each(|item| self.collector.add_held(kind, item))
+    }
+
+    fn read_map<'de, A: MapAccess<'de>>(&mut self, mut map: A) -> Result<Option<Unlabelled>, A::Error> {
+        let (mut meta, mut fields, mut items) = (TypeMeta::default(), Map::new(), None);
+        let inherited = self.listed_as.unwrap_or(Sort::Unknown);
+        while let Some(key) = map.next_key::<Str>()? {
+            let sort = if meta.kind.is_some() { meta.sort(false) } else { inherited };
+            if matches!(key.as_str(), "apiVersion" | "kind" | "items") {
+                self.collector.saw_kubernetes_field();
+            }
+            match (key.as_str(), sort) {
+                ("apiVersion", _) => meta.api_version = map.next_value::<Value>()?.as_str().map(str::to_owned),
+                ("kind", _) => meta.kind = map.next_value::<Value>()?.as_str().map(str::to_owned),
+                ("items", _) if meta.kind.is_none() || meta.list_of().is_some() => {
+                    items = Some(map.next_value_seed(Items { collector: self.collector, sort })?);
+                }
+                (_, Sort::Known(kind)) if meta.list_of().is_none() && fields.is_empty() => {
+                    self.collector.add(kind, MapAccessDeserializer::new(Resumed { key: Some(key), map }))?;
+                    self.collector.end_object();
+                    return Ok(None);
+                }
+                (_, Sort::Foreign) => drop(map.next_value::<IgnoredAny>()?),
+                _ => drop(fields.insert(key.into(), map.next_value()?)),
+            }
+        }
+        if meta.kind.is_some() {
+            self.collector.end_object();
+        }
+        self.finish(&meta, fields, items)
+    }
+
+    fn finish<E: Error>(
+        &mut self,
+        meta: &TypeMeta,
+        fields: Map<String, Value>,
+        items: Option<Listed>,
+    ) -> Result<Option<Unlabelled>, E> {
+        match (meta.sort(true), items) {
+            // kubectl writes the kind last, and YAML that stops halfway is still YAML.
+            (_, Some(items)) if meta.kind.is_none() && meta.api_version.is_some() && items.count > 0 => {
+                return Err(E::custom("a list ends without its kind, so it was probably cut short"));
+            }
+            // An empty `List` does not say what was asked for.
+            (Sort::Unknown, Some(items)) if meta.kind.is_some() && items.count == 0 => {}
+            (sort, items) if items.is_some() || meta.list_of().is_some() => {
+                self.close_list(sort, items.unwrap_or_default())?;
+            }
+            (Sort::Known(kind), _) => self.collector.add_parsed(kind, &Value::Object(fields))?,
+            (Sort::Unknown, _) if self.listed_as.is_some() => return Ok(self.collector.hold(fields)),
+            _ => {}
+        }
+        Ok(None)
+    }
+}
+
+/// Anything that is neither a map nor a sequence is passed over.
+macro_rules! pass_over_scalars {
+    () => {
+        pass_over_scalars!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("Kubernetes objects")
+        }
+    };
+    ($($method:ident($($value:ty)?)),*) => {$(
+        fn $method<E>(self $(, _: $value)?) -> Result<Self::Value, E> {
+            Ok(Default::default())
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Entry<'_> {
+    type Value = Option<Unlabelled>;
+
+    pass_over_scalars!();
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, items: A) -> Result<Self::Value, A::Error> {
+        let items = Items { collector: self.collector, sort: Sort::Unknown }.visit_seq(items)?;
+        self.close_list(Sort::Unknown, items).map(|()| None)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, map: A) -> Result<Self::Value, A::Error> {
+        self.read_map(map)
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Entry<'_> {
+    type Value = Option<Unlabelled>;
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Self::Value, D::Error> {
+        parser.deserialize_any(self)
+    }
+}
+
+struct Items<'c> {
+    collector: &'c mut Collector,
+    sort: Sort,
+}
+
+#[derive(Default)]
+struct Listed {
+    count: usize,
+    held: Vec<Unlabelled>,
+}
+
+impl<'de> Visitor<'de> for Items<'_> {
+    type Value = Listed;
+
+    pass_over_scalars!();
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Listed, A::Error> {
+        let mut listed = Listed::default();
+        while let Some(held) =
+            items.next_element_seed(Entry { collector: self.collector, listed_as: Some(self.sort) })?
+        {
+            self.collector.end_object();
+            listed.count += 1;
+            listed.held.extend(held);
+        }
+        Ok(listed)
+    }
+
+    /// A schema has a key `items` too.
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Listed, A::Error> {
+        IgnoredAny.visit_map(map).map(|_| Listed::default())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Items<'_> {
+    type Value = Listed;
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Listed, D::Error> {
+        parser.deserialize_any(self)
+    }
+}
+
+/// The rest of a map, from a key that has been read already.
+struct Resumed<A> {
+    key: Option<Str>,
+    map: A,
+}
+
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for Resumed<A> {
+    type Error = A::Error;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, A::Error> {
+        match self.key.take() {
+            Some(key) => seed.deserialize(key.as_str().into_deserializer()).map(Some),
+            None => self.map.next_key_seed(seed),
+        }
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
+        self.map.next_value_seed(seed)
+    }
+}
