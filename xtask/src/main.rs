@@ -1,7 +1,9 @@
 //! Project chores, run as `cargo xtask`.
 
+mod bench;
 mod demo;
 mod dist;
+mod soak;
 
 use clap::Parser;
 
@@ -10,6 +12,10 @@ use clap::Parser;
 enum Task {
     /// Drain a node of a small cluster that has each kind of blocker
     Demo(demo::Options),
+    /// Time the plugin beside kubectl
+    Bench(bench::Options),
+    /// Drain random clusters while faults strike, and check every promise
+    Soak(soak::Options),
     /// Build the release archive and the krew manifest
     Dist(dist::Options),
 }
@@ -17,6 +23,8 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Demo(options) => demo::run(&options),
+        Task::Bench(options) => bench::run(&options),
+        Task::Soak(options) => soak::run(&options),
         Task::Dist(options) => dist::run(&options),
     }
 }

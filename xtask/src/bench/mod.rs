@@ -1,0 +1,90 @@
+//! Times the plugin beside kubectl, on clusters that are the same for both.
+
+mod drains;
+mod dump;
+mod fleet;
+mod measure;
+mod plans;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use lab::{Profile, build_plugin};
+
+use fleet::Shape;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// What to measure; all of it by default
+    scenarios: Vec<Scenario>,
+    /// Each figure is the median of this many runs
+    #[arg(long, default_value = "5")]
+    runs: NonZeroUsize,
+    /// The size of the cluster [default: 500 for large_plan and shapes, 5000 for dump, 50 for roll]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(4..))]
+    nodes: Option<u16>,
+    /// Measure this binary, and not a fresh release build
+    #[arg(long)]
+    plugin: Option<PathBuf>,
+}
+
+/// Those that report memory come first: a child's peak cannot read lower than this process's own.
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "snake_case")]
+enum Scenario {
+    /// Plan one node of a large cluster, against kubectl's dry runs
+    LargePlan,
+    /// The same with many namespaces, many budgets, fat pods and spread constraints
+    Shapes,
+    /// Plan and audit from a JSON dump, against `jq empty`
+    Dump,
+    /// Plan a small cluster, near and 100 ms away, against kubectl's client dry run
+    SmallPlan,
+    /// Drain 110 pods that take 1 s to stop and 1 s to start
+    FullNode,
+    /// Drain 8 replicas of which one may be down
+    TightBudget,
+    /// The same with 6 s starts, and --surge
+    SlowStart,
+    /// Drain 6 nodes with 180 pods under 30 budgets
+    RetirePool,
+    /// Service every node in turn, against a loop of kubectl drain and uncordon
+    Roll,
+}
+
+struct Bench {
+    plugin: PathBuf,
+    runs: usize,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let plugin = match &options.plugin {
+        Some(path) => path.canonicalize()?,
+        None => build_plugin(Profile::Release)?,
+    };
+    let bench = Bench { plugin, runs: options.runs.get() };
+    let nodes_or = |default| usize::from(options.nodes.unwrap_or(default));
+    let scenarios = if options.scenarios.is_empty() { Scenario::value_variants() } else { &options.scenarios };
+    for scenario in scenarios {
+        if let Some(value) = scenario.to_possible_value() {
+            println!("{}: {}", value.get_name(), value.get_help().cloned().unwrap_or_default());
+        }
+        match scenario {
+            Scenario::LargePlan => plans::large(&bench, nodes_or(500), Shape::Plain),
+            Scenario::Shapes => {
+                Shape::UNUSUAL.into_iter().try_for_each(|shape| plans::large(&bench, nodes_or(500), shape))
+            }
+            Scenario::Dump => dump::compare(&bench, nodes_or(5000)),
+            Scenario::SmallPlan => plans::small(&bench),
+            Scenario::FullNode => drains::compare(&bench, drains::full_node, "node-a", ""),
+            Scenario::TightBudget => drains::compare(&bench, |lab| drains::tight_budget(lab, 1.0), "node-a", ""),
+            Scenario::SlowStart => drains::compare(&bench, |lab| drains::tight_budget(lab, 6.0), "node-a", "--surge"),
+            Scenario::RetirePool => drains::compare(&bench, drains::retire_pool, "-l pool=old", ""),
+            Scenario::Roll => drains::roll(&bench, nodes_or(50)),
+        }?;
+        println!();
+    }
+    Ok(())
+}
