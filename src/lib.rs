@@ -3,4 +3,8 @@
 pub mod connect;
 pub mod dump;
 pub mod placement;
+pub mod plan;
+pub mod policy;
 pub mod snapshot;
+mod stored;
+mod text;

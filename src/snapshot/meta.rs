@@ -163,7 +163,7 @@ impl List<Condition> {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Annotations(Labels);
 
-const KEPT_ANNOTATIONS: [&str; 9] = [
+const KEPT_ANNOTATIONS: [&str; 10] = [
     "safe-drain/",
     "karpenter.sh/",
     "cluster-autoscaler.kubernetes.io/",
@@ -172,6 +172,7 @@ const KEPT_ANNOTATIONS: [&str; 9] = [
     "kubernetes.io/limit-ranger",
     "vpaUpdates",
     "sidecar.istio.io/status",
+    "linkerd.io/proxy-version",
     "consul.hashicorp.com/connect-inject-status",
 ];
 
@@ -214,10 +215,11 @@ impl<'de> Deserialize<'de> for Annotations {
     }
 }
 
+/// An object of which only the metadata matters.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Namespace {
+pub struct Bare {
     pub metadata: Meta,
 }
 
-untagged_objects!(Namespace);
+untagged_objects!(Bare);

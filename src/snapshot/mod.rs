@@ -94,7 +94,8 @@ macro_rules! kinds {
 kinds! {
     Node: nodes<Node> = "v1" "nodes",
     Pod: pods<Pod> = "v1" "pods",
-    Namespace: namespaces<Namespace> = "v1" "namespaces",
+    Namespace: namespaces<Bare> = "v1" "namespaces",
+    ConfigMap: config_maps<Bare> = "v1" "configmaps",
     PodDisruptionBudget: budgets<Budget> = "policy/v1" "poddisruptionbudgets",
     Deployment: deployments<Controller> = "apps/v1" "deployments",
     ReplicaSet: replica_sets<Controller> = "apps/v1" "replicasets",

@@ -1,0 +1,95 @@
+//! What must be read to judge some pods. A live read follows this, and a gap in it is `unchecked`.
+
+use std::collections::BTreeSet;
+
+use super::budgets::operators;
+use super::rules::is_unmanaged;
+use super::{Inputs, PodPlan, Role, Stay, SurgeMode};
+use crate::placement;
+use crate::snapshot::{Kind, Labels, Pod, Selector, Snapshot, Str, WorkloadId};
+use crate::stored::{HASH_LABEL, PodRecord};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+pub enum Purpose {
+    #[strum(to_string = "disruption budgets")]
+    Budgets,
+    #[strum(to_string = "whether the owners exist, and what they want")]
+    Owners,
+    #[strum(to_string = "volumes and affinities in placement")]
+    Placement,
+    #[strum(to_string = "whether a surge is safe")]
+    Surge,
+    #[strum(to_string = "which pods serve admission webhooks")]
+    Order,
+    #[strum(to_string = "that volumes detach")]
+    Detaching,
+    #[strum(to_string = "whether a node autoscaler runs")]
+    Autoscaler,
+}
+
+pub fn kinds(inputs: Inputs<'_>, entries: &[PodPlan]) -> BTreeSet<(Kind, Purpose)> {
+    let mut kinds = BTreeSet::new();
+    let mut add = |purpose, more: &[Kind]| kinds.extend(more.iter().map(|&kind| (kind, purpose)));
+    for entry in
+        entries.iter().filter(|entry| entry.moves() || entry.is_left() || entry.role == Role::Stay(Stay::DaemonSet))
+    {
+        let owners = entry.pod.metadata.controller().and_then(|owner| owner.built_in_kind()).into_iter();
+        let owners =
+            owners.chain(entry.workload.built_in_kind()).filter(|&kind| inputs.snapshot.controllers(kind).is_some());
+        owners.for_each(|kind| add(Purpose::Owners, &[kind]));
+        if entry.moves() || entry.is_left() {
+            add(Purpose::Budgets, &[Kind::PodDisruptionBudget]);
+        }
+    }
+    let moving = || entries.iter().filter(|entry| entry.moves());
+    let movers: Vec<&Pod> =
+        moving().filter(|entry| !is_unmanaged(inputs.snapshot, entry)).map(|entry| &*entry.pod).collect();
+    add(Purpose::Placement, &placement::kinds_to_read(inputs.snapshot, &movers));
+    if !movers.is_empty() {
+        add(Purpose::Autoscaler, &[Kind::ConfigMap]);
+    }
+    if moving().count() > 1 {
+        add(Purpose::Order, &[Kind::ValidatingWebhookConfiguration, Kind::MutatingWebhookConfiguration, Kind::Service]);
+    }
+    if inputs.settings.surge != SurgeMode::Never && moving().any(|entry| entry.workload.is(Kind::Deployment)) {
+        add(Purpose::Surge, &[Kind::Service, Kind::NetworkPolicy, Kind::ResourceQuota]);
+    }
+    if entries.iter().any(|entry| entry.role.is_work() && entry.pod.claim_names().next().is_some()) {
+        add(Purpose::Detaching, &[Kind::PersistentVolumeClaim, Kind::VolumeAttachment]);
+    }
+    kinds
+}
+
+/// What it takes to see whether the things that earlier drains await have happened.
+pub fn for_records<'a>(records: impl Iterator<Item = &'a PodRecord>) -> impl Iterator<Item = (Kind, Purpose)> {
+    records.flat_map(|record| {
+        let owners = record.replacements.iter().filter_map(|awaited| awaited.workload.built_in_kind());
+        let volumes =
+            [Kind::PersistentVolumeClaim, Kind::VolumeAttachment].into_iter().filter(|_| !record.volumes.is_empty());
+        owners.map(|kind| (kind, Purpose::Owners)).chain(volumes.map(|kind| (kind, Purpose::Detaching)))
+    })
+}
+
+/// Pods to read: those that a selector matches, in one namespace or in all.
+pub type PodQuery = (Option<Str>, Selector);
+
+/// The pods on other nodes that the rules look at.
+pub fn pods(snapshot: &Snapshot, entries: &[PodPlan]) -> Vec<PodQuery> {
+    let affected = || entries.iter().filter(|entry| entry.moves() || entry.is_left());
+    let movers: Vec<&Pod> = affected().map(|entry| &*entry.pod).collect();
+    let mut queries = placement::selectors_to_read(snapshot, &movers);
+    for entry in affected() {
+        let budgets =
+            snapshot.budgets.selecting(&entry.pod).into_iter().filter_map(|budget| budget.spec.selector.clone());
+        let siblings = (!is_unmanaged(snapshot, entry)).then(|| siblings(snapshot, &entry.workload, Some(&entry.pod)));
+        let selectors = budgets.chain(siblings).chain(operators::database_of(&entry.pod));
+        queries.extend(selectors.map(|selector| (Some(entry.pod.metadata.namespace.clone()), selector)));
+    }
+    queries
+}
+
+/// A selector that matches at least the pods of a workload; at worst, its whole namespace.
+pub fn siblings(snapshot: &Snapshot, id: &WorkloadId, member: Option<&Pod>) -> Selector {
+    let by_hash = || Some(Labels::from_iter([(HASH_LABEL, member?.metadata.labels.get(HASH_LABEL)?)]).into());
+    snapshot.controller(id).map(|owner| owner.spec.selector.clone()).or_else(by_hash).unwrap_or_default()
+}

@@ -1,0 +1,108 @@
+//! What a drain does with a pod, judged from that pod alone.
+
+use crate::snapshot::{Kind, Pod, WorkloadId};
+use crate::stored::Record;
+use crate::text::elapsed;
+
+use super::Inputs;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Stay(Stay),
+    Move,
+    /// It has finished, so removing it costs nothing.
+    Remove,
+    /// It is already terminating.
+    AwaitStop,
+    AwaitCompletion,
+    /// It is terminating, and nobody waits to see it stop.
+    Unconfirmed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Stay {
+    #[strum(to_string = "DaemonSet pod")]
+    DaemonSet,
+    #[strum(to_string = "static pod")]
+    Mirror,
+    #[strum(to_string = "this program runs in it")]
+    OwnPod,
+    #[strum(to_string = "labelled cluster.x-k8s.io/drain=skip")]
+    SkipLabel,
+    #[strum(to_string = "outside --pod-selector")]
+    OutsideSelector,
+    #[strum(to_string = "it came back after its eviction")]
+    Returned,
+    #[strum(to_string = "left on request")]
+    ByChoice,
+}
+
+impl Role {
+    pub fn of(inputs: Inputs<'_>, pod: &Pod, workload: &WorkloadId, record: Option<&Record>) -> Self {
+        let settings = inputs.settings;
+        if let Some(reason) = reason_to_stay(inputs, pod, workload, record) {
+            return Self::Stay(reason);
+        }
+        if let Some(deadline) = pod.metadata.deletion_timestamp {
+            let is_overdue = settings.skip_wait_after.is_some_and(|limit| elapsed(deadline, inputs.now) > limit);
+            let is_written_off = record.is_some_and(|record| record.pods.unconfirmed.contains(pod.uid()));
+            // A node that has come back can confirm after all.
+            let is_written_off = is_written_off && inputs.is_out_of_reach(pod);
+            return if is_overdue || is_written_off { Self::Unconfirmed } else { Self::AwaitStop };
+        }
+        let is_awaited = has_drain_label(pod, "wait-completed") || (settings.wait_for_jobs && runs_to_completion(pod));
+        match pod.is_finished() {
+            true => Self::Remove,
+            false if is_awaited && !inputs.is_out_of_reach(pod) => Self::AwaitCompletion,
+            false => Self::Move,
+        }
+    }
+
+    pub fn stays(self) -> bool {
+        matches!(self, Self::Stay(_))
+    }
+
+    /// It is part of the node, and nobody needs telling that it stops with it.
+    pub fn is_routine(self) -> bool {
+        matches!(self, Self::Stay(Stay::DaemonSet | Stay::Mirror))
+    }
+
+    /// Whether the drain has anything to do, or to wait for, on this pod's account.
+    pub fn is_work(self) -> bool {
+        !matches!(self, Self::Stay(_) | Self::Unconfirmed)
+    }
+}
+
+fn reason_to_stay(inputs: Inputs<'_>, pod: &Pod, workload: &WorkloadId, record: Option<&Record>) -> Option<Stay> {
+    let settings = inputs.settings;
+    let reason = if pod.is_mirror() {
+        Stay::Mirror
+    } else if workload.is(Kind::DaemonSet) && !inputs.snapshot.is_gone(workload) {
+        Stay::DaemonSet
+    } else if settings.pod_selector.as_ref().is_some_and(|selector| !selector.matches(&pod.metadata.labels)) {
+        Stay::OutsideSelector
+    } else if inputs.access.is_some_and(|access| access.own_pod.is(pod)) {
+        Stay::OwnPod
+    } else if has_drain_label(pod, "skip") {
+        Stay::SkipLabel
+    } else if record.is_some_and(|record| record.has_returned(workload, pod)) && !pod.is_released() {
+        Stay::Returned
+    } else if settings.policy.leaves_by_name(pod) {
+        Stay::ByChoice
+    } else {
+        return None;
+    };
+    Some(reason)
+}
+
+fn has_drain_label(pod: &Pod, value: &str) -> bool {
+    pod.metadata.labels.get("cluster.x-k8s.io/drain").is_some_and(|own| own.eq_ignore_ascii_case(value))
+}
+
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+
+pub fn runs_to_completion(pod: &Pod) -> bool {
+    matches!(pod.spec.restart_policy.as_str(), "Never" | "OnFailure")
+        || pod.metadata.controller().is_some_and(|owner| owner.built_in_kind() == Some(Kind::Job))
+        || pod.metadata.annotations.get(SAFE_TO_EVICT) == Some("on-completion")
+}

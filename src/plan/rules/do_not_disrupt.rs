@@ -1,0 +1,33 @@
+//! `do-not-disrupt`: the pod's owner has asked node autoscalers to leave it alone.
+
+use std::time::Duration;
+
+use crate::plan::role::{SAFE_TO_EVICT, runs_to_completion};
+use crate::plan::{Code, Finding, Inputs, Remedy, Severity};
+use crate::snapshot::Pod;
+use crate::text::{elapsed, span};
+
+use super::jobs::WAIT_FOR_JOBS;
+
+const KARPENTER: [&str; 2] = ["karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"];
+
+pub fn check(inputs: Inputs<'_>, pod: &Pod) -> Option<Finding> {
+    let message = pod.metadata.annotations.iter().find_map(|(key, value)| match value {
+        "false" | "on-completion" if key == SAFE_TO_EVICT => Some(format!("It is annotated {key}={value}.")),
+        "true" if KARPENTER.contains(&key) => Some(format!("It is annotated {key}={value}.")),
+        _ if KARPENTER.contains(&key) => {
+            let rest = protection_left(inputs, pod, value)?;
+            Some(format!("It is annotated {key}={value}, which protects it for {} more.", span(rest)))
+        }
+        _ => None,
+    })?;
+    let mut finding = Finding::new(Code::DoNotDisrupt, Severity::Blocker, message);
+    finding.remedies.extend(runs_to_completion(pod).then_some(WAIT_FOR_JOBS));
+    Some(finding.or(Remedy::Allow("move it anyway")).or(Remedy::Leave))
+}
+
+fn protection_left(inputs: Inputs<'_>, pod: &Pod, value: &str) -> Option<Duration> {
+    let period = value.parse::<kube::core::Duration>().ok().filter(|period| !period.is_negative())?;
+    let run_time = pod.status.start_time.map_or(Duration::ZERO, |start| elapsed(start, inputs.now));
+    Duration::from(period).checked_sub(run_time).filter(|rest| !rest.is_zero())
+}

@@ -1,0 +1,54 @@
+//! `unchecked`: what the plan needed and could not read.
+
+use itertools::Itertools;
+
+use crate::plan::needs::{self, Purpose};
+use crate::plan::{Code, Finding, Inputs, Plan, Remedy, Severity};
+use crate::snapshot::{Coverage, Gap, Kind};
+
+pub fn check(inputs: Inputs<'_>, plan: &Plan) -> Vec<Finding> {
+    let is_live = inputs.access.is_some();
+    let matters = |purpose| match purpose {
+        Purpose::Surge => plan.pods.iter().any(|entry| entry.will_surge),
+        Purpose::Order | Purpose::Detaching => is_live,
+        Purpose::Autoscaler => false,
+        Purpose::Budgets | Purpose::Owners | Purpose::Placement => true,
+    };
+    let recorded = needs::for_records(plan.nodes.iter().flat_map(|node| &node.record).map(|record| &record.pods));
+    let needed = needs::kinds(inputs, &plan.pods).into_iter().chain(recorded).filter(|(_, purpose)| matters(*purpose));
+    unread(inputs, needed).into_iter().chain(unread_pods(inputs, plan)).collect()
+}
+
+pub fn unread(inputs: Inputs<'_>, needed: impl Iterator<Item = (Kind, Purpose)>) -> Vec<Finding> {
+    let gaps: Vec<(&Gap, Kind, Purpose)> =
+        needed.filter_map(|(kind, purpose)| Some((inputs.snapshot.gap(kind)?, kind, purpose))).collect();
+    let by_cause = gaps
+        .iter()
+        .into_group_map_by(|(gap, ..)| gap.to_string())
+        .into_iter()
+        .sorted_by_key(|(cause, _)| cause.clone());
+    let findings = by_cause.map(|(cause, gaps)| {
+        let kinds = gaps.iter().map(|(_, kind, _)| kind.plural()).unique().collect_vec();
+        let purposes = gaps.iter().map(|(.., purpose)| purpose).sorted().dedup().join("; ");
+        let message = format!("Could not read {} ({cause}). Not checked: {purposes}.", kinds.join(", "));
+        let advice = match inputs.access.is_some() {
+            true => format!("have list and watch granted on {}", kinds.join(", ")),
+            false => format!("add {} to the dump, if the cluster has any", kinds.join(",")),
+        };
+        Finding::new(Code::Unchecked, Severity::Warning, message).or(Remedy::Advice(advice))
+    });
+    findings.collect()
+}
+
+/// Controllers' templates show who repels the moving pods; a pod that has none shows it only itself.
+fn unread_pods(inputs: Inputs<'_>, plan: &Plan) -> Option<Finding> {
+    let Coverage::Nodes(read) = &inputs.snapshot.coverage else { return None };
+    plan.pods.iter().find(|entry| entry.destination.is_some())?;
+    let message = format!(
+        "Pods were read in full on {} of {} nodes. Elsewhere, a pod with no built-in controller and a zone-wide \
+         anti-affinity would not be seen.",
+        read.len(),
+        inputs.snapshot.nodes.len()
+    );
+    Some(Finding::new(Code::Unchecked, Severity::Warning, message).or(Remedy::Flag("--full-read", "read every pod")))
+}

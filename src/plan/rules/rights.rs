@@ -1,0 +1,42 @@
+//! `forbidden`: a right that the drain needs is missing.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::is_unmanaged;
+use crate::plan::{Code, Finding, Inputs, Plan, Remedy, Right, Role, Severity};
+use crate::snapshot::Str;
+use crate::text::some_of;
+
+pub fn check(inputs: Inputs<'_>, plan: &Plan) -> Vec<Finding> {
+    let Some(access) = inputs.access else { return Vec::new() };
+    let mut needed: BTreeSet<(Right, &Str)> =
+        plan.nodes.iter().map(|entry| (Right::Cordon, entry.node.name())).collect();
+    for entry in
+        plan.pods.iter().filter(|entry| matches!(entry.role, Role::Move | Role::Remove | Role::AwaitCompletion))
+    {
+        let namespace = &entry.pod.metadata.namespace;
+        needed.insert((Right::to_remove_pods(inputs.settings), namespace));
+        if entry.moves() && is_unmanaged(inputs.snapshot, entry) {
+            needed.insert((Right::SaveManifest, namespace));
+        }
+    }
+    let user = access.user.as_deref().unwrap_or("This user");
+    let forbidden = |(right, scopes): (Right, Vec<&Str>)| {
+        let (verb, resource) = right.verb_and_resource();
+        let place = if right == Right::Cordon { "named" } else { "in the namespace" };
+        let message = format!("{user} may not {verb} {resource} {place} {}.", some_of(scopes, 5));
+        let advice = Remedy::Advice(format!("have {verb} on {resource} granted, or drain as another --user"));
+        Finding::new(Code::Forbidden, Severity::Blocker, message).or(advice).or(Remedy::Allow("plan or try without it"))
+    };
+    let missing = needed.into_iter().filter(|(right, scope)| inputs.lacks(*right, scope)).into_group_map();
+    let unknown = access.unknown.iter().map(|cause| {
+        Finding::new(
+            Code::Unchecked,
+            Severity::Warning,
+            format!("The rights to cordon and evict were not checked: {cause}."),
+        )
+    });
+    missing.into_iter().sorted().map(forbidden).chain(unknown).collect()
+}

@@ -1,0 +1,99 @@
+//! Whether a pod's replacement may start before the pod stops.
+
+use crate::placement;
+use crate::snapshot::{Controller, Kind, Pod, Selector, Snapshot, Str};
+use crate::stored::HASH_LABEL;
+
+use super::{Inputs, PodPlan, Replacement, Right};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("only a Deployment can be surged")]
+    NotADeployment,
+    #[error("its Deployment could not be read")]
+    Unread,
+    #[error("its strategy is Recreate")]
+    Recreate,
+    #[error("its maxSurge is 0")]
+    NoMaxSurge,
+    #[error("a rollout is under way")]
+    Rollout,
+    #[error("two pods cannot share its claim {0}")]
+    SoleWriter(Str),
+    #[error("the {0} {1} selects on pod-template-hash")]
+    SelectedByHash(Kind, Str),
+    #[error("one more pod would exceed {0}")]
+    Quota(String),
+    #[error("no other node fits a second copy")]
+    NoRoom,
+    #[error("this user may not patch its pods")]
+    Forbidden,
+}
+
+pub fn check(inputs: Inputs<'_>, entry: &PodPlan, has_room: bool) -> Result<(), Refusal> {
+    check_workload(inputs, entry)?;
+    if entry.replacement != Replacement::Elsewhere || !has_room {
+        return Err(Refusal::NoRoom);
+    }
+    placement::full_quota(inputs.snapshot, &entry.pod).map_or(Ok(()), |quota| Err(Refusal::Quota(quota)))
+}
+
+/// The reasons that can arise while a drain runs, so it looks again before each release.
+pub fn check_workload(inputs: Inputs<'_>, entry: &PodPlan) -> Result<(), Refusal> {
+    let (snapshot, pod) = (inputs.snapshot, &entry.pod);
+    let is_hashed = pod.metadata.labels.has(HASH_LABEL);
+    if !entry.workload.is(Kind::Deployment) || !is_hashed {
+        let is_unread = is_hashed && entry.workload.is(Kind::ReplicaSet) && !snapshot.replica_sets.is_known();
+        return Err(if is_unread { Refusal::Unread } else { Refusal::NotADeployment });
+    }
+    let deployment = snapshot.controller(&entry.workload).ok_or(Refusal::Unread)?;
+    let refusal = if deployment.recreates() {
+        Refusal::Recreate
+    } else if deployment.max_surge() == 0 {
+        Refusal::NoMaxSurge
+    } else if is_rolling_out(snapshot, deployment, pod) {
+        Refusal::Rollout
+    } else if let Some(claim) = sole_writer_claim(snapshot, pod) {
+        Refusal::SoleWriter(claim)
+    } else if let Some((kind, name)) = selector_on_hash(snapshot, pod) {
+        Refusal::SelectedByHash(kind, name.clone())
+    } else if inputs.lacks(Right::Release, &pod.metadata.namespace) {
+        Refusal::Forbidden
+    } else {
+        return Ok(());
+    };
+    Err(refusal)
+}
+
+fn is_rolling_out(snapshot: &Snapshot, deployment: &Controller, pod: &Pod) -> bool {
+    let is_unseen = deployment.status.observed_generation.is_some_and(|seen| seen < deployment.metadata.generation);
+    let own_set = pod.metadata.controller().map(|owner| &owner.uid);
+    let mut wanting = snapshot.replica_sets.controlled_by(&deployment.metadata.uid).filter(|set| set.replicas() > 0);
+    is_unseen || wanting.any(|set| Some(&set.metadata.uid) != own_set)
+}
+
+/// A claim that a pod on another node could not mount, or that could not be read.
+pub fn sole_writer_claim(snapshot: &Snapshot, pod: &Pod) -> Option<Str> {
+    let mut sources = pod.spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+    let is_shareable = |name: &str| {
+        let claim = snapshot.claims.get(&pod.metadata.namespace, name);
+        claim.is_some_and(|claim| claim.spec.access_modes.iter().any(|mode| mode.ends_with("Many")))
+    };
+    sources.find(|source| !is_shareable(&source.claim_name)).map(|source| source.claim_name.clone())
+}
+
+/// Releasing a pod removes its hash, and so would cut it off from whatever selects on that.
+fn selector_on_hash<'a>(snapshot: &'a Snapshot, pod: &Pod) -> Option<(Kind, &'a Str)> {
+    let (namespace, labels) = (&pod.metadata.namespace, &pod.metadata.labels);
+    let released = || labels.iter().filter(|(key, _)| *key != HASH_LABEL).collect();
+    let changes = |selector: &Selector| {
+        selector.mentions(HASH_LABEL) && selector.matches(labels) != selector.matches(&released())
+    };
+    let mut services = snapshot.services.in_namespace(namespace);
+    let service = services.find(|service| service.spec.selector.has(HASH_LABEL) && service.selects(labels));
+    let budget = || snapshot.budgets.selecting(pod).into_iter().find(|budget| budget.spec.selector.iter().any(changes));
+    let policy = || snapshot.network_policies.iter().find(|policy| policy.selectors_for(namespace).any(changes));
+    (service.map(|service| (Kind::Service, &service.metadata.name)))
+        .or_else(|| Some((Kind::PodDisruptionBudget, &budget()?.metadata.name)))
+        .or_else(|| Some((Kind::NetworkPolicy, &policy()?.metadata.name)))
+}

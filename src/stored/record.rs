@@ -1,0 +1,82 @@
+//! The record on a drained node.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Stored;
+use crate::snapshot::{Node, Pod, Str, WorkloadId};
+
+pub const LOAD_BALANCER_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub by: String,
+    pub at: Timestamp,
+    /// Somebody else's cordon is not ours to lift.
+    pub was_cordoned: bool,
+    /// When we set the label that takes the node out of load balancers, if we did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left_load_balancers: Option<Timestamp>,
+    #[serde(flatten)]
+    pub pods: PodRecord,
+}
+
+/// The part of the record that follows from the node's pods.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PodRecord {
+    /// Pod UIDs.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub left: BTreeSet<Str>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unconfirmed: BTreeSet<Str>,
+    /// For each workload whose pods can come back, by UID, the pods that it had here at first.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub returning: BTreeMap<Str, BTreeSet<Str>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replacements: Vec<Awaited>,
+    /// The PersistentVolumes that must detach.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub volumes: BTreeSet<Str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Awaited {
+    pub workload: WorkloadId,
+    /// How many ready pods it had.
+    pub ready: u32,
+    /// How many of those cannot be replaced until the node is back.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub stranded: u32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
+impl Stored for Record {
+    const ANNOTATION: &'static str = "safe-drain/record";
+    const VERSION: u32 = 1;
+}
+
+impl Record {
+    /// On a schedulable node a record is void: somebody has run `kubectl uncordon`.
+    pub fn in_force(node: &Node) -> Option<Self> {
+        Self::read(&node.metadata).ok().flatten().filter(|_| node.spec.unschedulable)
+    }
+
+    /// Whether a run has taken this node out of service, even one whose record we cannot read.
+    pub fn holds(node: &Node) -> bool {
+        node.spec.unschedulable && node.metadata.annotations.has(Self::ANNOTATION)
+    }
+
+    pub fn awaits(&self, workload: &WorkloadId) -> bool {
+        self.pods.replacements.iter().any(|awaited| awaited.workload == *workload)
+    }
+
+    pub fn has_returned(&self, workload: &WorkloadId, pod: &Pod) -> bool {
+        self.pods.returning.get(&workload.uid).is_some_and(|originals| !originals.contains(pod.uid()))
+    }
+}
