@@ -1,7 +1,10 @@
 //! Plans and drains Kubernetes nodes. Data flows one way: options, snapshot, plan, consent, drain, report.
 
+mod cluster;
 pub mod connect;
+mod drain;
 pub mod dump;
+mod event;
 pub mod placement;
 pub mod plan;
 pub mod policy;

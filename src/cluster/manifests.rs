@@ -1,0 +1,52 @@
+//! Saves a pod that nothing will recreate, so that `kubectl create -f` can.
+
+use std::fs::{DirBuilder, OpenOptions};
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use etcetera::BaseStrategy;
+use serde_json::Value;
+
+use super::{Api, ApiError, Path};
+use crate::snapshot::{Kind, Pod};
+
+/// What the server set, or what ties the pod to this node or to an owner that is gone.
+const DROPPED: [(&str, &[&str]); 3] = [
+    ("", &["status"]),
+    ("/metadata", &["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "ownerReferences"]),
+    ("/spec", &["nodeName", "ephemeralContainers"]),
+];
+
+/// The whole pod, untyped, since a typed copy would lose the fields of newer servers.
+pub async fn fetch(api: &Api, pod: &Pod) -> Result<Option<Value>, ApiError> {
+    let manifest: Option<Value> = api.get(&Path::of(Kind::Pod, &pod.key())).await?;
+    Ok(manifest.filter(|manifest| manifest["metadata"]["uid"] == pod.uid().as_str()))
+}
+
+pub fn save(pod: &Pod, mut manifest: Value) -> anyhow::Result<PathBuf> {
+    for (pointer, fields) in DROPPED {
+        if let Some(Value::Object(section)) = manifest.pointer_mut(pointer) {
+            section.retain(|field, _| !fields.contains(&field.as_str()));
+        }
+    }
+    let folders = etcetera::choose_base_strategy().context("cannot find the home folder")?;
+    let folder = folders.state_dir().unwrap_or_else(|| folders.data_dir()).join("kubectl-safe-drain");
+    let name = format!("{}_{:.120}_{}.yaml", pod.metadata.namespace, pod.metadata.name, pod.uid());
+    let path = folder.join(name.replace(['/', '\\'], "_"));
+    let write = || -> anyhow::Result<()> {
+        let (mut folders, mut file) = (DirBuilder::new(), OpenOptions::new());
+        // A pod's environment can hold secrets.
+        #[cfg(unix)]
+        {
+            std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+            std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
+        }
+        folders.recursive(true).create(&folder)?;
+        let mut file = file.write(true).create(true).truncate(true).open(&path)?;
+        file.write_all(serde_yaml::to_string(&manifest)?.as_bytes())?;
+        Ok(file.sync_all()?)
+    };
+    write().with_context(|| format!("cannot save its manifest to {}", path.display()))?;
+    Ok(path)
+}

@@ -1,0 +1,15 @@
+//! The only code that holds a client.
+
+pub mod access;
+mod api;
+mod clock;
+pub mod follow;
+mod list;
+pub mod lock;
+pub mod manifests;
+pub mod nodes;
+pub mod pods;
+pub mod read;
+
+pub use api::{Api, ApiError, Path};
+pub use list::Query;

@@ -1,0 +1,173 @@
+//! Every change to a node. Each is one patch, guarded by the version that it was worked out from.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use serde_json::{Value, json};
+
+use super::lock::lease_path;
+use super::{Api, ApiError, Path};
+use crate::snapshot::{Key, Kind, Node, Taint};
+use crate::stored::{LOAD_BALANCER_LABEL, PENDING_TAINT, PodRecord, Record, Serviced, Stored};
+
+const MOST_ATTEMPTS: u32 = 8;
+const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+
+/// What differs from the node as it is.
+struct Edit<'a> {
+    node: &'a Node,
+    patch: Value,
+}
+
+impl<'a> Edit<'a> {
+    fn annotate(&mut self, key: &str, value: Option<String>) {
+        if self.node.metadata.annotations.get(key) != value.as_deref() {
+            self.patch["metadata"]["annotations"][key] = json!(value);
+        }
+    }
+
+    fn label(&mut self, key: &str, value: Option<&str>) {
+        if self.node.metadata.labels.has(key) != value.is_some() {
+            self.patch["metadata"]["labels"][key] = json!(value);
+        }
+    }
+
+    fn cordon(&mut self, is_cordoned: bool) {
+        if self.node.spec.unschedulable != is_cordoned {
+            self.patch["spec"]["unschedulable"] = json!(is_cordoned.then_some(true));
+        }
+    }
+
+    fn taints(&mut self, without: &[&str], with: Option<Taint>) {
+        let kept = self.node.spec.taints.iter().filter(|taint| !without.contains(&taint.key.as_str())).cloned();
+        let taints: Vec<_> = kept.chain(with).collect();
+        if taints != *self.node.spec.taints {
+            self.patch["spec"]["taints"] = json!(taints);
+        }
+    }
+}
+
+pub async fn get(api: &Api, name: &str) -> Result<Option<Arc<Node>>, ApiError> {
+    api.get(&Path::of(Kind::Node, &Key::new("", name))).await
+}
+
+/// When the node's kubelet last renewed its Lease, where it has one.
+pub async fn heartbeat(api: &Api, name: &str) -> Result<Option<Timestamp>, ApiError> {
+    let lease: Option<Lease> = api.get(&lease_path("kube-node-lease").join(name)).await?;
+    Ok(lease.map(|lease| lease.spec.and_then(|spec| spec.renew_time).map(|time| time.0).unwrap_or_default()))
+}
+
+/// Returns the node as changed, or `None` if it has been deleted.
+async fn edit(api: &Api, node: &Arc<Node>, change: impl Fn(&mut Edit<'_>)) -> Result<Option<Arc<Node>>, ApiError> {
+    let mut node = node.clone();
+    let mut attempts = 0;
+    loop {
+        let mut edit = Edit { node: &node, patch: Value::Null };
+        change(&mut edit);
+        let mut patch = edit.patch;
+        if patch.is_null() {
+            return Ok(Some(node));
+        }
+        patch["metadata"]["resourceVersion"] = json!(node.metadata.resource_version);
+        attempts += 1;
+        match api.patch(Path::of(Kind::Node, &node.metadata.key()), &patch).await {
+            Ok(changed) => return Ok(Some(changed)),
+            Err(error) if error.is(404) => return Ok(None),
+            Err(error) if error.is(409) && attempts < MOST_ATTEMPTS => {}
+            // The patch may have gone through; the next look at the node tells.
+            Err(error)
+                if (error.is_passing() || matches!(error, ApiError::Timeout(..))) && attempts < MOST_ATTEMPTS / 2 =>
+            {
+                tokio::time::sleep(error.retry_after().unwrap_or(Duration::from_millis(200) * attempts)).await;
+            }
+            Err(error) => return Err(error),
+        }
+        let Some(current) = get(api, node.name()).await? else { return Ok(None) };
+        node = current;
+    }
+}
+
+pub struct Cordon<'a> {
+    pub by: &'a str,
+    pub leaves_load_balancers: bool,
+    pub pods: PodRecord,
+}
+
+/// The record goes on with the cordon, so no cordon of ours is ever without one.
+pub async fn cordon(api: &Api, node: &Arc<Node>, cordon: Cordon<'_>) -> Result<Option<Arc<Node>>, ApiError> {
+    let now = api.now().round(jiff::Unit::Second).unwrap_or_default();
+    edit(api, node, |edit| {
+        let node = edit.node;
+        let has_label = node.metadata.labels.has(LOAD_BALANCER_LABEL);
+        // An uncordon voids the record, but leaves our label ours.
+        let labelled =
+            Record::read(&node.metadata).ok().flatten().and_then(|old| old.left_load_balancers).filter(|_| has_label);
+        let new =
+            || Record { by: cordon.by.into(), at: now, was_cordoned: node.spec.unschedulable, ..Record::default() };
+        let mut record = Record {
+            pods: cordon.pods.clone(),
+            left_load_balancers: labelled,
+            ..Record::in_force(node).unwrap_or_else(new)
+        };
+        if cordon.leaves_load_balancers && !has_label {
+            record.left_load_balancers = Some(now);
+            edit.label(LOAD_BALANCER_LABEL, Some("true"));
+        }
+        edit.annotate(Record::ANNOTATION, Some(record.encode()));
+        edit.cordon(true);
+    })
+    .await
+}
+
+pub async fn update_record(api: &Api, node: &Arc<Node>, pods: PodRecord) -> Result<Option<Arc<Node>>, ApiError> {
+    edit(api, node, |edit| {
+        if let Some(record) = Record::in_force(edit.node) {
+            edit.annotate(Record::ANNOTATION, Some(Record { pods: pods.clone(), ..record }.encode()));
+        }
+    })
+    .await
+}
+
+fn undo_everything(edit: &mut Edit<'_>, mark: Option<&Serviced>) {
+    let lifts_cordon = Record::in_force(edit.node).is_some_and(|record| !record.was_cordoned);
+    if let Ok(Some(record)) = Record::read(&edit.node.metadata) {
+        edit.annotate(Record::ANNOTATION, None);
+        if record.left_load_balancers.is_some() {
+            edit.label(LOAD_BALANCER_LABEL, None);
+        }
+    }
+    if lifts_cordon {
+        edit.cordon(false);
+    }
+    // The cordon's taint would follow in a moment; without it the very next plan sees the room.
+    edit.taints(if lifts_cordon { &[PENDING_TAINT, CORDON_TAINT] } else { &[PENDING_TAINT] }, None);
+    edit.annotate(Serviced::ANNOTATION, mark.map(Serviced::encode));
+}
+
+/// Undoes what this tool did to the node, and leaves a roll's mark if one is given.
+pub async fn restore(api: &Api, node: &Arc<Node>, mark: Option<&Serviced>) -> Result<Option<Arc<Node>>, ApiError> {
+    edit(api, node, |edit| undo_everything(edit, mark)).await
+}
+
+pub fn has_anything_to_restore(node: &Node) -> bool {
+    let mut edit = Edit { node, patch: Value::Null };
+    undo_everything(&mut edit, None);
+    !edit.patch.is_null()
+}
+
+/// Sets or lifts the soft taint of a node that a roll has still to come to.
+pub async fn set_pending(api: &Api, node: &Arc<Node>, is_pending: bool) -> Result<Option<Arc<Node>>, ApiError> {
+    let taint = || Taint { key: PENDING_TAINT.into(), effect: "PreferNoSchedule".into(), ..Taint::default() };
+    edit(api, node, |edit| {
+        if edit.node.spec.taints.iter().any(|taint| taint.key == PENDING_TAINT) != is_pending {
+            edit.taints(&[PENDING_TAINT], is_pending.then(taint));
+        }
+    })
+    .await
+}
+
+pub async fn unmark(api: &Api, node: &Arc<Node>) -> Result<Option<Arc<Node>>, ApiError> {
+    edit(api, node, |edit| edit.annotate(Serviced::ANNOTATION, None)).await
+}

@@ -1,0 +1,115 @@
+//! Whether a node is back after its command. A host that is shutting down still looks Ready.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::snapshot::{Key, Kind, Node, Pod, Str};
+use crate::text::{elapsed, some_of, span};
+
+/// A kubelet renews every 10 s, so a longer gap means that it was away.
+const LONGEST_HEARTBEAT_GAP: Duration = Duration::from_secs(25);
+const READY_AFTER_DEATH: Duration = Duration::from_secs(60);
+const UNREADY_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+
+pub struct Comeback {
+    old_boot_id: Str,
+    needs_reboot: bool,
+    settle: Duration,
+    /// The last renewal seen, and when we saw it. The kubelet's own clock is not trusted.
+    heartbeat: Option<(Timestamp, Timestamp)>,
+    steady_since: Timestamp,
+    has_settled: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Heartbeat {
+    /// The node has no Lease.
+    None,
+    Unreadable,
+    At(Timestamp),
+}
+
+pub struct Sighting<'a> {
+    pub node: &'a Node,
+    pub heartbeat: Heartbeat,
+    pub pods: &'a [Pod],
+    /// The DaemonSets that had a pod here before the command, and still exist.
+    pub daemons: &'a BTreeSet<Key>,
+    pub now: Timestamp,
+}
+
+impl Comeback {
+    pub fn new(before: &Node, needs_reboot: bool, settle: Duration, command_ended: Timestamp) -> Self {
+        let old_boot_id = before.status.node_info.boot_id.clone();
+        Self { old_boot_id, needs_reboot, settle, heartbeat: None, steady_since: command_ended, has_settled: false }
+    }
+
+    /// The error is what is still missing.
+    pub fn observe(&mut self, sighting: &Sighting<'_>) -> Result<(), String> {
+        let Sighting { node, heartbeat, pods, daemons, now } = *sighting;
+        self.follow_heartbeat(heartbeat, now);
+        let boot_id = &node.status.node_info.boot_id;
+        let has_rebooted = !boot_id.is_empty() && *boot_id != self.old_boot_id;
+        if !has_rebooted && self.needs_reboot {
+            return Err("has not rebooted yet".into());
+        }
+        if !node.is_ready() || node.spec.taints.iter().any(|taint| UNREADY_TAINTS.contains(&taint.key.as_str())) {
+            (self.steady_since, self.has_settled) = (now, false);
+            return Err("is not Ready".into());
+        }
+        if !has_rebooted && heartbeat != Heartbeat::None && !self.has_settled {
+            return Err(format!(
+                "has not rebooted, nor kept its heartbeat for {} since the command",
+                span(self.settle)
+            ));
+        }
+        let ready = daemon_sets(pods.iter().filter(|pod| pod.is_ready()));
+        let expected = &daemon_sets(pods.iter().filter(|pod| !pod.is_terminating())) | daemons;
+        match some_of(expected.difference(&ready), 3).as_str() {
+            "" => Ok(()),
+            unready => Err(format!("has no ready pod of the DaemonSet {unready}")),
+        }
+    }
+
+    /// Whether the node is on course to settle, which is no stall however long `--settle` is.
+    pub fn is_settling(&self, now: Timestamp) -> bool {
+        !self.needs_reboot
+            && !self.has_settled
+            && self
+                .heartbeat
+                .is_some_and(|(_, seen)| seen > self.steady_since && elapsed(seen, now) < LONGEST_HEARTBEAT_GAP)
+    }
+
+    fn follow_heartbeat(&mut self, heartbeat: Heartbeat, now: Timestamp) {
+        let renewed = match heartbeat {
+            Heartbeat::At(renewed) => renewed,
+            Heartbeat::None => return,
+            // Readiness is then all there is to go by, and a dead node keeps that for a while.
+            Heartbeat::Unreadable => {
+                self.has_settled = elapsed(self.steady_since, now) >= self.settle + READY_AFTER_DEATH;
+                return;
+            }
+        };
+        match self.heartbeat {
+            None => self.heartbeat = Some((renewed, self.steady_since)),
+            Some((last, seen)) if last != renewed => {
+                if elapsed(seen, now) > LONGEST_HEARTBEAT_GAP {
+                    self.steady_since = now;
+                }
+                self.has_settled = elapsed(self.steady_since, now) >= self.settle;
+                self.heartbeat = Some((renewed, now));
+            }
+            Some((_, seen)) => self.has_settled &= elapsed(seen, now) <= LONGEST_HEARTBEAT_GAP,
+        }
+    }
+}
+
+pub fn daemon_sets<'a>(pods: impl Iterator<Item = &'a Pod>) -> BTreeSet<Key> {
+    let owner = |pod: &Pod| {
+        let owner = pod.metadata.controller().filter(|owner| owner.built_in_kind() == Some(Kind::DaemonSet))?;
+        Some(Key::new(&pod.metadata.namespace, &owner.name))
+    };
+    pods.filter_map(owner).collect()
+}

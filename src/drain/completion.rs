@@ -1,0 +1,110 @@
+//! What must hold, besides the pods being gone, before a node may be switched off.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+
+use crate::plan::Inputs;
+use crate::snapshot::{Pod, Snapshot, Str, WorkloadId};
+use crate::stored::PodRecord;
+use crate::text::{count, some_of};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Awaits {
+    Replacements(WorkloadId),
+    Volume(Str),
+}
+
+#[derive(Clone, Debug)]
+pub struct Outstanding {
+    pub node: Str,
+    pub what: Awaits,
+    pub missing: u32,
+}
+
+impl Outstanding {
+    pub fn subject(&self) -> String {
+        match &self.what {
+            Awaits::Replacements(id) => id.to_string(),
+            Awaits::Volume(name) => format!("volume {name}"),
+        }
+    }
+
+    pub fn reason(&self, inputs: Inputs<'_>) -> String {
+        match &self.what {
+            Awaits::Replacements(id) => {
+                format!("{} not ready{}", count(self.missing as usize, "replacement"), trouble(inputs, id))
+            }
+            Awaits::Volume(_) => "still attached".to_owned(),
+        }
+    }
+}
+
+pub fn replacements(inputs: Inputs<'_>, records: &[(&Str, &PodRecord)]) -> Vec<Outstanding> {
+    let snapshot = inputs.snapshot;
+    // A pod that stays on a drained node keeps its place, and may go off with the node.
+    let is_in_place = |pod: &Pod| match records.iter().any(|(node, _)| *node == pod.node()) {
+        true => pod.is_live(),
+        false => inputs.is_serving(pod),
+    };
+    let awaited =
+        records.iter().flat_map(|&(node, record)| record.replacements.iter().map(move |awaited| (node, awaited)));
+    let outstanding = awaited.unique_by(|&(_, awaited)| &awaited.workload).filter_map(|(node, awaited)| {
+        let id = &awaited.workload;
+        let missing = shortfall(snapshot, id, awaited.ready.saturating_sub(awaited.stranded), is_in_place);
+        (missing > 0).then(|| Outstanding { node: node.clone(), what: Awaits::Replacements(id.clone()), missing })
+    });
+    outstanding.collect()
+}
+
+/// How far a workload is below what it had, or now wants if that is less.
+pub fn shortfall(snapshot: &Snapshot, id: &WorkloadId, had: u32, counts: impl Fn(&Pod) -> bool) -> u32 {
+    let present = snapshot.members(id).into_iter().filter(|pod| counts(pod)).count() as u32;
+    had.min(snapshot.wanted(id).unwrap_or(had)).saturating_sub(present)
+}
+
+pub fn volumes(inputs: Inputs<'_>, records: &[(&Str, &PodRecord)]) -> Vec<Outstanding> {
+    let snapshot = inputs.snapshot;
+    let can_detach = |node: &str| snapshot.nodes.named(node).is_some_and(|node| !node.is_unreachable());
+    let awaiting = records.iter().filter(|(node, record)| !record.volumes.is_empty() && can_detach(node));
+    let attached = awaiting.flat_map(|&(node, record)| {
+        let awaited = unused_volumes(snapshot, node).filter(|name| record.volumes.contains(*name));
+        awaited.map(|name| Outstanding { node: node.clone(), what: Awaits::Volume(name.clone()), missing: 1 })
+    });
+    attached.collect()
+}
+
+/// The volumes attached to a node that no pod on it uses. A DaemonSet's never detach.
+pub fn unused_volumes<'a>(snapshot: &'a Snapshot, node: &'a str) -> impl Iterator<Item = &'a Str> {
+    let pods = || snapshot.pods.on_node(node).filter(|pod| !pod.is_finished());
+    let can_tell = snapshot.claims.is_known() || pods().all(|pod| pod.claim_names().next().is_none());
+    let used: HashSet<_> =
+        pods().flat_map(|pod| snapshot.claims_of(pod)).map(|claim| &claim.spec.volume_name).collect();
+    let attached = snapshot.attachments.on_node(node).filter(move |attachment| can_tell && attachment.status.attached);
+    attached
+        .filter_map(|attachment| attachment.spec.source.persistent_volume_name.as_ref())
+        .filter(move |name| !used.contains(name))
+}
+
+/// What is wrong with a workload's unready pods, in brackets; empty where nothing shows.
+pub fn trouble(inputs: Inputs<'_>, id: &WorkloadId) -> String {
+    let snapshot = inputs.snapshot;
+    let describe = |pod: &Pod| {
+        let waiting = pod.status.container_statuses.iter().find_map(|container| container.state.waiting.as_ref());
+        let state = match (pod.unschedulable(), waiting) {
+            (Some(refusal), _) => format!("is unschedulable: {refusal}"),
+            _ if pod.node().is_empty() => "awaits a node".to_owned(),
+            (_, Some(waiting)) => format!("is in {} on {}", waiting.reason, pod.node()),
+            _ => format!("on {}", pod.node()),
+        };
+        format!("{} {state}", pod.metadata.name)
+    };
+    let unready = snapshot.members(id).into_iter().filter(|pod| pod.is_live() && !inputs.is_serving(pod));
+    let pods = unready.sorted_by_key(|pod| (pod.unschedulable().is_none(), pod.key())).map(|pod| describe(pod));
+    let owners = snapshot.replica_sets.controlled_by(&id.uid).chain(snapshot.controller(id));
+    let failure = owners.filter_map(|owner| owner.replica_failure()).take(1).map(str::to_owned);
+    Some(some_of(failure.chain(pods), 1))
+        .filter(|text| !text.is_empty())
+        .map(|text| format!(" ({text})"))
+        .unwrap_or_default()
+}

@@ -1,0 +1,308 @@
+//! The drain, as a state machine with no I/O: it is shown the cluster, and says what to ask for next.
+//! Each step works from what is there now, so a missed or repeated event cannot mislead it.
+
+mod answer;
+pub mod comeback;
+pub mod completion;
+mod decide;
+mod explain;
+mod intake;
+pub mod surge;
+mod tally;
+mod tracked;
+pub mod verify;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::event::{Event, EventKind};
+use crate::plan::{Finding, Inputs, Plan, Role, WorkloadPlan};
+use crate::snapshot::{Key, Kind, Pod, Str, WorkloadId};
+use crate::stored::{PodRecord, Record, Release};
+use crate::text::elapsed;
+
+pub use answer::{Answer, Refusal, Refuser};
+use tracked::Tracked;
+pub use tracked::{Outcome, PodResult};
+
+/// An eviction that the watch has not shown by then means that the watch has gone silent.
+const WATCH_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Pod(Arc<Pod>, Request),
+    Record(Str, PodRecord),
+}
+
+#[derive(Clone, Debug)]
+pub enum Request {
+    SaveManifest,
+    /// A dry run of the eviction, to hear from webhooks before a surge changes anything.
+    Probe,
+    Release(WorkloadId, Release),
+    /// Only if these pods, read afresh, are still ready.
+    Evict {
+        witnesses: Vec<Arc<Pod>>,
+    },
+    Undo,
+}
+
+/// How the snapshot of a step came about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sight {
+    Watched,
+    /// Read from the server just now, past every cache.
+    Fresh,
+    /// Fresh, and another run may have changed the cluster since the plan.
+    AfterPause,
+}
+
+#[derive(Debug, Default)]
+pub struct Step {
+    pub commands: Vec<Command>,
+    pub wants_fresh_look: bool,
+    pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Drained,
+    /// All that could be done is done, and some pods remain.
+    Stuck,
+    Uncordoned(Str),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Patience {
+    pub wait_ready: bool,
+    /// Load balancers need until then to let go of the nodes.
+    pub not_before: Timestamp,
+}
+
+#[derive(Default)]
+struct NodeState {
+    wanted: PodRecord,
+    written: PodRecord,
+    is_writing: bool,
+    refusal: Option<(String, Timestamp)>,
+    is_deleted: bool,
+}
+
+/// What we have done to a budget that its status may not show yet.
+#[derive(Default)]
+struct BudgetState {
+    spent_at_revision: (u64, i32),
+    /// While it stays shut, it is not asked again before this.
+    quiet_until: Timestamp,
+}
+
+pub struct Drain {
+    names: Vec<Str>,
+    nodes: BTreeMap<Str, NodeState>,
+    pods: BTreeMap<Str, Tracked>,
+    workloads: BTreeMap<WorkloadId, WorkloadPlan>,
+    budgets: HashMap<Key, BudgetState>,
+    patience: Patience,
+    /// What arose after the plan.
+    findings: Vec<Finding>,
+    events: Vec<Event>,
+    outstanding: Vec<(completion::Outstanding, Timestamp)>,
+    last_progress: Timestamp,
+}
+
+impl Drain {
+    pub fn new(inputs: Inputs<'_>, plan: &Plan, patience: Patience) -> Self {
+        let earlier = |record: &Option<Record>| record.as_ref().map(|record| record.pods.clone()).unwrap_or_default();
+        let state = |record| NodeState { wanted: earlier(record), ..NodeState::default() };
+        let mut drain = Self {
+            names: plan.node_names(),
+            nodes: plan.nodes.iter().map(|entry| (entry.node.name().clone(), state(&entry.record))).collect(),
+            pods: BTreeMap::new(),
+            workloads: plan.workloads.clone(),
+            budgets: HashMap::new(),
+            patience,
+            findings: Vec::new(),
+            events: Vec::new(),
+            outstanding: Vec::new(),
+            last_progress: inputs.now,
+        };
+        plan.pods.iter().for_each(|entry| drain.track(inputs, plan, entry));
+        drain.update_records(inputs);
+        drain.nodes.values_mut().for_each(|node| node.written = node.wanted.clone());
+        drain
+    }
+
+    /// What must be on a node, with its cordon, before the first step.
+    pub fn record_for(&self, node: &str) -> PodRecord {
+        self.nodes.get(node).map(|state| state.wanted.clone()).unwrap_or_default()
+    }
+
+    pub fn set_patience(&mut self, patience: Patience) {
+        self.patience = patience;
+    }
+
+    pub fn step(&mut self, inputs: Inputs<'_>, sight: Sight) -> Step {
+        if let Some(name) = self.observe_nodes(inputs) {
+            return Step { ending: Some(Ending::Uncordoned(name)), ..Step::default() };
+        }
+        let has_strangers = self.take_in(inputs, sight);
+        let is_watch_silent = self.observe_pods(inputs, sight);
+        let mut commands = self.decide(inputs);
+        self.observe_outstanding(inputs);
+        let is_settled = commands.is_empty()
+            && inputs.now >= self.patience.not_before
+            && self.pods.values().all(|pod| pod.outcome.is_some() || pod.is_stuck())
+            && self.outstanding.is_empty();
+        if is_settled {
+            self.update_records(inputs);
+        }
+        commands.extend(self.record_writes(inputs.now));
+        let is_settled = is_settled && self.is_recorded();
+        let is_drained = self.pods.values().all(|pod| pod.outcome.as_ref().is_some_and(Outcome::is_success));
+        let ending = if is_drained { Ending::Drained } else { Ending::Stuck };
+        Step {
+            commands,
+            wants_fresh_look: sight == Sight::Watched && (is_settled || has_strangers || is_watch_silent),
+            ending: (sight != Sight::Watched && is_settled).then_some(ending),
+        }
+    }
+
+    /// Returns a node that somebody has put back in service.
+    fn observe_nodes(&mut self, inputs: Inputs<'_>) -> Option<Str> {
+        for (name, state) in &mut self.nodes {
+            match inputs.snapshot.nodes.named(name) {
+                Some(node) if Record::holds(node) => {}
+                Some(_) => return Some(name.clone()),
+                None if state.is_deleted => {}
+                None => {
+                    state.is_deleted = true;
+                    self.events.push(Event::on_node(
+                        EventKind::Notice,
+                        name,
+                        "the Node was deleted, so it counts as drained",
+                    ));
+                }
+            }
+        }
+        None
+    }
+
+    /// Returns whether an eviction has gone unseen for too long.
+    fn observe_pods(&mut self, inputs: Inputs<'_>, sight: Sight) -> bool {
+        let mut is_watch_silent = false;
+        let mut ended = Vec::new();
+        for (uid, tracked) in self.pods.iter_mut().filter(|(_, tracked)| !tracked.has_ended_well()) {
+            let meta = &tracked.entry.pod.metadata;
+            let Some(pod) = inputs.snapshot.pods.get(&meta.namespace, &meta.name).filter(|pod| pod.uid() == uid) else {
+                ended.push((uid.clone(), if tracked.was_asked() { Outcome::Evicted } else { Outcome::Gone }));
+                continue;
+            };
+            if self.nodes.get(pod.node()).is_none_or(|node| node.is_deleted) {
+                ended.push((uid.clone(), Outcome::Unconfirmed("its Node was deleted".into())));
+                continue;
+            }
+            if !Arc::ptr_eq(pod, &tracked.entry.pod) || pod.is_terminating() {
+                tracked.entry.pod = pod.clone();
+                tracked.entry.role = Role::of(inputs, pod, &tracked.entry.workload, None);
+            }
+            let is_unseen =
+                !pod.is_terminating() && tracked.accepted.is_some_and(|at| elapsed(at, inputs.now) > WATCH_PATIENCE);
+            is_watch_silent |= is_unseen;
+            if is_unseen && sight != Sight::Watched {
+                tracked.accepted = None;
+            }
+            let is_in_grace = pod.metadata.deletion_timestamp.is_some_and(|deadline| inputs.now < deadline);
+            if is_in_grace || tracked.entry.role == Role::AwaitCompletion {
+                self.last_progress = inputs.now;
+            }
+        }
+        ended.into_iter().for_each(|(uid, outcome)| self.end(inputs, &uid, outcome));
+        is_watch_silent
+    }
+
+    fn observe_outstanding(&mut self, inputs: Inputs<'_>) {
+        let present = self.nodes.iter().filter(|(_, state)| !state.is_deleted);
+        let records: Vec<_> = present.map(|(name, state)| (name, &state.wanted)).collect();
+        let mut current = completion::volumes(inputs, &records);
+        if self.patience.wait_ready {
+            current.extend(completion::replacements(inputs, &records));
+        }
+        let before: HashMap<_, _> =
+            self.outstanding.drain(..).map(|(item, since)| (item.what, (item.missing, since))).collect();
+        let missing_now: u32 = current.iter().map(|item| item.missing).sum();
+        if missing_now < before.values().map(|(missing, _)| missing).sum() || inputs.now < self.patience.not_before {
+            self.last_progress = inputs.now;
+        }
+        let since = |item: &completion::Outstanding| before.get(&item.what).map_or(inputs.now, |&(_, since)| since);
+        self.outstanding = current.into_iter().map(|item| (item.clone(), since(&item))).collect();
+    }
+
+    fn end(&mut self, inputs: Inputs<'_>, uid: &str, outcome: Outcome) {
+        let Some(tracked) = self.pods.get_mut(uid) else { return };
+        let is_stranded = matches!(outcome, Outcome::Unconfirmed(_)) && tracked.write_off(inputs);
+        self.events.push(outcome.event(&tracked.entry.pod));
+        tracked.finish(outcome, inputs.now);
+        if is_stranded {
+            self.workloads.entry(tracked.entry.workload.clone()).or_default().stranded += 1;
+            self.update_records(inputs);
+        }
+        self.last_progress = inputs.now;
+    }
+
+    fn record_writes(&mut self, now: Timestamp) -> Vec<Command> {
+        let is_due = |node: &NodeState| node.refusal.as_ref().is_none_or(|(_, retry_at)| *retry_at <= now);
+        let due = self.nodes.iter_mut().filter(|(_, node)| !node.is_recorded() && !node.is_writing && is_due(node));
+        let write = |(name, node): (&Str, &mut NodeState)| {
+            node.is_writing = true;
+            Command::Record(name.clone(), node.wanted.clone())
+        };
+        due.map(write).collect()
+    }
+
+    fn is_recorded(&self) -> bool {
+        self.nodes.values().all(NodeState::is_recorded)
+    }
+
+    pub fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+
+    pub fn later_findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    pub fn last_progress(&self) -> Timestamp {
+        self.last_progress
+    }
+
+    /// Whether a pod may be out of its ReplicaSet, and so need putting back if the drain stops here.
+    pub fn may_have_released(&self) -> bool {
+        self.pods.values().any(|pod| !pod.is_leaving() && (pod.is_surged || pod.entry.pod.is_released()))
+    }
+
+    pub fn awaits_volumes(&self) -> bool {
+        self.nodes.values().any(|node| !node.wanted.volumes.is_empty())
+    }
+
+    /// The workloads that cannot be whole again until the nodes are back, and the pods that each had.
+    pub fn waiting_for_the_nodes(&self) -> Vec<(WorkloadId, u32)> {
+        let is_left = |id: &WorkloadId| {
+            self.pods.values().any(|pod| pod.entry.is_left() && pod.was_ready && pod.entry.workload == *id)
+        };
+        let waiting =
+            self.workloads.iter().filter(|&(id, plan)| plan.stranded > 0 || (id.is_replicated() && is_left(id)));
+        waiting.filter(|(id, _)| !id.is(Kind::Job)).map(|(id, plan)| (id.clone(), plan.had)).collect()
+    }
+}
+
+impl NodeState {
+    fn is_recorded(&self) -> bool {
+        self.is_deleted || self.wanted == self.written
+    }
+}
+
+#[cfg(test)]
+mod simulation;

@@ -1,0 +1,60 @@
+//! `--verify`: whether a node is drained right now.
+
+use std::time::Duration;
+
+use super::completion;
+use crate::event::Waiting;
+use crate::plan::{Inputs, NodePlan, Plan, PodPlan, Role, Severity, needs, rules};
+use crate::snapshot::Str;
+use crate::stored::{PodRecord, Record, Stored};
+
+use super::{Outcome, PodResult};
+
+/// Each pod's standing, and whatever else keeps a node from being drained.
+pub fn check(inputs: Inputs<'_>, names: &[Str]) -> (Plan, Vec<PodResult>, Vec<Waiting>) {
+    let (mut plan, mut results, mut faults) = (Plan::default(), Vec::new(), Vec::new());
+    let mut records = Vec::new();
+    let fault = |node: &Str, subject, reason: String| Waiting {
+        node: Some(node.clone()),
+        subject,
+        ..Waiting::of_run(reason, Duration::ZERO)
+    };
+    for node in names.iter().filter_map(|name| inputs.snapshot.nodes.named(name)) {
+        let record = Record::in_force(node);
+        if !node.spec.unschedulable {
+            faults.push(fault(node.name(), None, "it is not cordoned".into()));
+        } else if let Err(cause) = Record::read(&node.metadata) {
+            faults.push(fault(node.name(), None, cause.to_string()));
+        }
+        let mut pods = record.as_ref().map(|record| record.pods.clone()).unwrap_or_default();
+        pods.volumes.extend(completion::unused_volumes(inputs.snapshot, node.name()).cloned());
+        let entries = inputs.snapshot.pods.on_node(node.name()).map(|pod| PodPlan::new(inputs, pod, record.as_ref()));
+        results.extend(entries.map(|entry| judge(inputs, entry, &pods)));
+        records.push((node.name(), pods));
+        plan.nodes.push(NodePlan { node: node.clone(), record });
+    }
+    let records: Vec<_> = records.iter().map(|(node, record)| (*node, record)).collect();
+    let outstanding = [completion::volumes(inputs, &records), completion::replacements(inputs, &records)].concat();
+    faults.extend(outstanding.iter().map(|item| fault(&item.node, Some(item.subject()), item.reason(inputs))));
+    results.sort_by_key(|result| result.entry.pod.key());
+    plan.findings = rules::unread(inputs, needs::for_records(records.iter().map(|(_, record)| *record)));
+    (plan, results, faults)
+}
+
+fn judge(inputs: Inputs<'_>, entry: PodPlan, record: &PodRecord) -> PodResult {
+    let uid = entry.pod.uid();
+    let has_only_an_object_left =
+        || rules::about_pod(inputs, &entry, &[]).iter().any(|finding| finding.severity == Severity::Warning);
+    let outcome = match entry.role {
+        Role::Stay(reason) => Some(Outcome::Left(reason.to_string())),
+        _ if record.left.contains(uid) => Some(Outcome::Left("left by the drain".into())),
+        Role::Remove => Some(Outcome::Left("it has finished".into())),
+        Role::AwaitStop if !record.unconfirmed.contains(uid) && !has_only_an_object_left() => None,
+        Role::AwaitStop | Role::Unconfirmed => Some(Outcome::Unconfirmed("it is not waited for".into())),
+        Role::Move | Role::AwaitCompletion => None,
+    };
+    let is_leaving = entry.pod.is_terminating();
+    let waiting_on =
+        outcome.is_none().then(|| if is_leaving { "still terminating" } else { "still on the node" }.to_owned());
+    PodResult { entry, outcome, waiting_on, is_blocked: false, is_leaving, manifest: None }
+}
