@@ -1,10 +1,13 @@
 //! Plans and drains Kubernetes nodes. Data flows one way: options, snapshot, plan, consent, drain, report.
 
+pub mod cli;
 mod cluster;
+pub mod commands;
 pub mod connect;
 mod drain;
 pub mod dump;
 mod event;
+pub mod output;
 pub mod placement;
 pub mod plan;
 pub mod policy;

@@ -1,0 +1,8 @@
+//! The command line: raw flags, and the options that they are resolved into once.
+
+mod args;
+mod options;
+mod values;
+
+pub use args::Args;
+pub use options::*;

@@ -1,0 +1,287 @@
+//! The flags, checked against each other and resolved.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ValueEnum;
+
+use super::args::{Args, DryRun};
+use crate::cluster::pods::Removal;
+use crate::connect::ConnectionFlags;
+use crate::plan::targets::{Choice, Targets};
+use crate::plan::waves::Limit;
+use crate::plan::{Code, Settings, SurgeMode};
+use crate::policy::{Policy, Rule};
+use crate::snapshot::{Key, Selector};
+use crate::stored::Serviced;
+
+const DEFAULT_SETTLE: Duration = Duration::from_secs(30);
+const DEFAULT_COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);
+const SECRET_FLAGS: [&str; 2] = ["--token", "--password"];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Wide,
+    Json,
+    Yaml,
+    Jsonl,
+}
+
+impl Format {
+    pub fn is_for_people(self) -> bool {
+        matches!(self, Self::Table | Self::Wide)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Plan,
+    Audit,
+    Drain,
+    Verify,
+    Restore,
+}
+
+#[derive(Debug)]
+pub struct Options {
+    pub mode: Mode,
+    pub targets: Targets,
+    pub format: Format,
+    pub yes: bool,
+    pub dump: Option<PathBuf>,
+    pub full_read: bool,
+    pub chunk_size: u32,
+    pub policy_files: Vec<PathBuf>,
+    pub settings: Settings,
+    pub removal: Removal,
+    pub wait_ready: bool,
+    pub timeout: Option<Duration>,
+    pub stall_timeout: Option<Duration>,
+    pub restore_on_failure: bool,
+    pub leave_load_balancers: Option<Duration>,
+    pub limit: Option<Limit>,
+    pub lock: Key,
+    pub roll: Option<Roll>,
+    pub connection: ConnectionFlags,
+    /// The arguments before any command, less secrets, to print as the way to run it again.
+    pub typed: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Roll {
+    pub command: Vec<String>,
+    /// Tells this roll's marks from those of any other.
+    pub hash: String,
+    pub command_timeout: Option<Duration>,
+    pub wait_for_reboot: bool,
+    pub settle: Duration,
+    pub restart: bool,
+}
+
+impl Options {
+    /// The error is a usage error.
+    pub fn resolve(args: Args, typed: impl Iterator<Item = String>) -> Result<Self, String> {
+        let mode = mode(&args)?;
+        let choice = choice(&args, mode)?;
+        let limit = |duration: Option<Duration>| duration.filter(|duration| !duration.is_zero());
+        let roll = (!args.command.is_empty()).then(|| Roll {
+            hash: roll_hash(&choice, &args.command),
+            command: args.command.clone(),
+            command_timeout: limit(args.command_timeout.or(limit(args.timeout)).or(Some(DEFAULT_COMMAND_TIMEOUT))),
+            wait_for_reboot: args.wait_for_reboot,
+            settle: args.settle.unwrap_or(DEFAULT_SETTLE),
+            restart: args.restart,
+        });
+        check_combinations(&args, mode)?;
+        Ok(Self {
+            mode,
+            targets: Targets { choice, ignore_not_found: args.ignore_not_found },
+            format: args.output,
+            yes: args.yes,
+            full_read: args.full_read || mode == Mode::Audit,
+            chunk_size: args.chunk_size,
+            settings: settings(&args),
+            removal: Removal {
+                by_deletion: args.disable_eviction,
+                grace_seconds: args.grace_period.and_then(|seconds| seconds.try_into().ok()),
+            },
+            wait_ready: !args.no_wait_ready,
+            timeout: limit(args.timeout),
+            stall_timeout: limit(Some(args.stall_timeout)),
+            restore_on_failure: args.restore_on_failure,
+            leave_load_balancers: args.leave_load_balancers,
+            limit: args.max_unavailable.or_else(|| roll.is_some().then(Limit::default)),
+            roll,
+            lock: args.lock,
+            dump: args.from_file,
+            policy_files: args.policy,
+            connection: args.connection,
+            typed: without_secrets(typed),
+        })
+    }
+}
+
+fn mode(args: &Args) -> Result<Mode, String> {
+    let is_preview = args.plan || args.dry_run != DryRun::None;
+    let flags = [
+        (args.audit, Mode::Audit, "--audit"),
+        (is_preview && !args.audit, Mode::Plan, if args.plan { "--plan" } else { "--dry-run" }),
+        (args.verify, Mode::Verify, "--verify"),
+        (args.restore, Mode::Restore, "--restore"),
+    ];
+    match flags.into_iter().filter(|(is_given, ..)| *is_given).collect::<Vec<_>>()[..] {
+        [] => Ok(Mode::Drain),
+        [(_, mode, _)] => Ok(mode),
+        [(.., first), (.., second), ..] => Err(format!("{first} and {second} cannot be used together")),
+    }
+}
+
+fn choice(args: &Args, mode: Mode) -> Result<Choice, String> {
+    let words: Vec<_> = args.targets.iter().flat_map(|target| target.split_whitespace()).map(str::to_owned).collect();
+    match (&args.selector, mode) {
+        (_, Mode::Audit) if !args.targets.is_empty() => {
+            Err("--audit takes no TARGET; narrow it with -l, or use --plan".into())
+        }
+        (selector, Mode::Audit) => Ok(Choice::Selector(selector.clone().unwrap_or_default())),
+        (Some(_), _) if !args.targets.is_empty() => Err("give either a TARGET or -l, not both".into()),
+        // An unset shell variable must never mean every node.
+        (Some(selector), _) if *selector == Selector::default() => Err("-l is empty".into()),
+        (Some(selector), _) => Ok(Choice::Selector(selector.clone())),
+        (None, _) if words.is_empty() => Err("name a node, or choose some with -l".into()),
+        (None, _) => Ok(Choice::Words(words)),
+    }
+}
+
+fn check_combinations(args: &Args, mode: Mode) -> Result<(), String> {
+    let has_command = !args.command.is_empty();
+    let is_for_a_roll = args.wait_for_reboot || args.restart || args.settle.is_some() || args.command_timeout.is_some();
+    let mistakes = [
+        (args.surge && args.no_surge, "--surge and --no-surge cannot be used together"),
+        (args.from_file.is_some() && !matches!(mode, Mode::Plan | Mode::Audit), "--from-file needs --plan or --audit"),
+        (has_command && matches!(mode, Mode::Verify | Mode::Restore), "--verify and --restore run no command"),
+        (
+            is_for_a_roll && !has_command,
+            "--wait-for-reboot, --settle, --command-timeout and --restart need a command after --",
+        ),
+        (args.command.first().is_some_and(String::is_empty), "the command is empty"),
+    ];
+    mistakes.into_iter().find(|(is_made, _)| *is_made).map_or(Ok(()), |(_, message)| Err(message.into()))
+}
+
+fn settings(args: &Args) -> Settings {
+    let implied: [(bool, &[Code]); 3] = [
+        (args.force, &[Code::UnmanagedPod]),
+        (args.delete_emptydir_data, &[Code::LocalStorage, Code::LocalScratch]),
+        (args.disable_eviction, &[Code::PdbBlocked, Code::PdbOverlap, Code::PdbOperator, Code::PdbPaced]),
+    ];
+    let implied =
+        implied.into_iter().filter(|(is_given, _)| *is_given).flat_map(|(_, codes)| codes).copied().map(Rule::from);
+    let skip_wait_after = args.skip_wait_for_delete_timeout.filter(|seconds| *seconds > 0);
+    Settings {
+        policy: Policy {
+            allow: args.allow.iter().cloned().chain(implied).collect(),
+            deny: args.deny.clone(),
+            leave: args.leave.clone(),
+            ..Policy::default()
+        },
+        pod_selector: args.pod_selector.clone(),
+        skip_wait_after: skip_wait_after.map(|seconds| Duration::from_secs(seconds.unsigned_abs())),
+        surge: match (args.surge, args.no_surge) {
+            (true, _) => SurgeMode::Always,
+            (_, true) => SurgeMode::Never,
+            _ => SurgeMode::AgainstOutage,
+        },
+        wait_for_jobs: args.wait_for_jobs,
+        disable_eviction: args.disable_eviction,
+        node_returns: !args.command.is_empty(),
+        connection_args: args.connection.to_args(),
+    }
+}
+
+/// Other flags are left out, so that a roll still resumes when an `--allow` is added to get past a blocker.
+fn roll_hash(choice: &Choice, command: &[String]) -> String {
+    let mut targets = match choice {
+        Choice::Words(words) => words.clone(),
+        Choice::Names(names) => names.iter().map(ToString::to_string).collect(),
+        Choice::Selector(selector) => vec![selector.to_string()],
+    };
+    targets.sort();
+    Serviced::hash(targets.iter().map(String::as_str).chain(["--"]).chain(command.iter().map(String::as_str)))
+}
+
+fn without_secrets(typed: impl Iterator<Item = String>) -> Vec<String> {
+    let mut typed = typed.take_while(|word| word != "--");
+    let mut kept = Vec::new();
+    while let Some(word) = typed.next() {
+        match word.split_once('=') {
+            None if SECRET_FLAGS.contains(&word.as_str()) => drop(typed.next()),
+            Some((flag, _)) if SECRET_FLAGS.contains(&flag) => {}
+            _ => kept.push(word),
+        }
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    fn resolve(line: &str) -> Result<Options, String> {
+        let words = shlex::split(line).unwrap();
+        let args = Args::try_parse_from(["safe-drain".to_owned()].into_iter().chain(words.clone()));
+        Options::resolve(args.map_err(|error| error.to_string())?, words.into_iter())
+    }
+
+    #[test]
+    fn no_slip_means_every_node() {
+        for line in ["", "--yes", "'' --yes", "' '", "-l ''", "-l ' '", "a -l b", "-- reboot", "--audit a"] {
+            assert!(resolve(line).is_err(), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_flag_that_would_be_ignored_is_refused() {
+        for line in [
+            "--settle 1s",
+            "--restart",
+            "--from-file x",
+            "--verify --restore",
+            "--restore --dry-run",
+            "--verify -- ls",
+            "--surge --no-surge",
+        ] {
+            assert!(resolve(&format!("a {line}")).is_err(), "{line}");
+        }
+    }
+
+    #[test]
+    fn booleans_take_a_value_as_in_kubectl() {
+        let allowed = |line| resolve(line).unwrap().settings.policy.allow.len();
+        assert_eq!(
+            ["--force a", "a --force=false", "a --force --force=false", "a --delete-local-data=true"].map(allowed),
+            [1, 0, 0, 2]
+        );
+        let mode = |line| resolve(line).unwrap().mode;
+        assert_eq!(
+            ["--dry-run a", "a --dry-run=server", "a --dry-run=none"].map(mode),
+            [Mode::Plan, Mode::Plan, Mode::Drain]
+        );
+    }
+
+    #[test]
+    fn secrets_are_not_repeated() {
+        assert_eq!(resolve("a --token s --password=s --force -- ssh s").unwrap().typed, ["a", "--force"]);
+    }
+
+    #[test]
+    fn a_roll_is_known_by_its_targets_and_command() {
+        let hash = |line| resolve(line).unwrap().roll.unwrap().hash;
+        assert_eq!(hash("a b -- patch x"), hash("b a --force -- patch x"));
+        assert_ne!(hash("a b -- patch x"), hash("a -- patch x"));
+        assert_ne!(hash("a b -- patch x"), hash("a b -- 'patch x'"));
+    }
+}

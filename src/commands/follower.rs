@@ -1,0 +1,122 @@
+//! A snapshot that stays current: by watches where it may, by polling where it may not.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use crate::cluster::Api;
+use crate::cluster::follow::{Change, Watches};
+use crate::cluster::read::{self, Reading, Scope};
+use crate::event::Waiting;
+use crate::snapshot::{Kind, Snapshot};
+
+const QUICKEST_POLL: Duration = Duration::from_millis(400);
+/// Timers in the drain, such as a retry or `minReadySeconds`, are no finer than this.
+const TICK: Duration = Duration::from_millis(100);
+
+pub struct Follower {
+    api: Api,
+    scope: Scope,
+    kinds: Vec<Kind>,
+    reading: Reading,
+    watches: Option<Watches>,
+    /// Watches that were denied in a row. One denial can be a restarting server's.
+    denials: u32,
+    next_read: Option<Instant>,
+    last_read: Option<Instant>,
+    /// Why the snapshot cannot be relied on, and since when.
+    trouble: Option<(String, Instant)>,
+}
+
+pub enum Freshness {
+    JustRead,
+    Current,
+    Unknown,
+}
+
+impl Follower {
+    pub fn start(api: &Api, scope: Scope, kinds: Vec<Kind>, reading: Reading) -> Self {
+        let watches = Some(Watches::start(api, &reading, &kinds));
+        Self {
+            api: api.clone(),
+            scope,
+            kinds,
+            reading,
+            watches,
+            denials: 0,
+            next_read: None,
+            last_read: None,
+            trouble: None,
+        }
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.reading.snapshot
+    }
+
+    pub fn snapshot_mut(&mut self) -> &mut Snapshot {
+        &mut self.reading.snapshot
+    }
+
+    /// Has the next `refresh` read everything again, though not in a tight loop.
+    pub fn ask_for_read(&mut self) {
+        self.next_read.get_or_insert_with(|| self.last_read.map_or_else(Instant::now, |last| last + QUICKEST_POLL));
+    }
+
+    pub fn distrust(&mut self, why: String) {
+        self.watches = None;
+        self.trouble = Some((why, self.trouble.take().map_or_else(Instant::now, |(_, since)| since)));
+        self.ask_for_read();
+    }
+
+    pub fn trouble(&self) -> Option<Waiting> {
+        self.trouble.as_ref().map(|(why, since)| Waiting::of_run(format!("paused: {why}"), since.elapsed()))
+    }
+
+    pub async fn refresh(&mut self) -> Freshness {
+        let started = Instant::now();
+        if self.next_read.is_none_or(|due| started < due) {
+            return if self.trouble.is_some() { Freshness::Unknown } else { Freshness::Current };
+        }
+        let reading = read::read(&self.api, &self.scope, Some(&self.reading.snapshot)).await;
+        (self.next_read, self.last_read) = (None, Some(Instant::now()));
+        match reading {
+            Ok(reading) => (self.reading, self.watches, self.trouble) = (reading, None, None),
+            Err(error) => {
+                self.distrust(format!("{error:#}"));
+                return Freshness::Unknown;
+            }
+        }
+        if self.is_polling() {
+            self.next_read = Some(Instant::now() + QUICKEST_POLL.max(started.elapsed() * 2));
+        }
+        Freshness::JustRead
+    }
+
+    fn is_polling(&self) -> bool {
+        self.denials >= 2
+    }
+
+    /// Returns when there may be something new. Safe to cancel.
+    pub async fn changed(&mut self) {
+        // Started only now, since the read that ends a drain needs none.
+        if self.watches.is_none() && self.trouble.is_none() && !self.is_polling() {
+            self.watches = Some(Watches::start(&self.api, &self.reading, &self.kinds));
+        }
+        let tick = sleep_until(self.next_read.into_iter().fold(Instant::now() + TICK, Instant::min));
+        let Some(watches) = &mut self.watches else { return tick.await };
+        let changes = tokio::select! {
+            changes = watches.next() => changes,
+            () = tick => return,
+        };
+        for change in changes {
+            match change {
+                Change::Apply(apply) => apply(&mut self.reading.snapshot),
+                Change::Broken(error) => {
+                    self.denials = if error.is(403) || error.is(405) { self.denials + 1 } else { 0 };
+                    return self.distrust(error.to_string());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! One file for each mode, and the few steps that they share. Wiring only: the rules are elsewhere.
+
+mod consent;
+mod drain;
+mod driver;
+mod follower;
+mod maintenance;
+mod preview;
+mod restore;
+mod roll;
+mod run;
+mod service;
+mod turn;
+mod verify;
+mod watchdog;
+
+use crate::cli::{Mode, Options};
+use crate::output::{Account, Ui, Verdict};
+use crate::policy::Policy;
+use run::Run;
+use watchdog::Watchdog;
+
+/// Why a run ends without success.
+#[derive(Debug)]
+enum Stop {
+    Usage(String),
+    Error(anyhow::Error),
+    Blocked,
+    Incomplete(String),
+    Declined,
+    Interrupted,
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Error(error.into())
+    }
+}
+
+const ERROR: u8 = 1;
+const USAGE: u8 = 2;
+const INTERRUPTED: u8 = 130;
+
+/// Runs the mode, prints the result, and returns the exit status.
+pub async fn execute(mut options: Options) -> u8 {
+    let (ui, mut account) = (Ui::start(options.format), Account::default());
+    let ending = dispatch(&mut options, &ui, &mut account).await;
+    let (verdict, problem) = match ending {
+        Ok(verdict) => (verdict, None),
+        Err(Stop::Usage(message)) => {
+            ui.clear_status();
+            ui.say(&format!("error: {message}"));
+            return USAGE;
+        }
+        Err(Stop::Error(error)) => (Verdict::Error, Some(format!("{error:#}"))),
+        Err(Stop::Incomplete(problem)) => (Verdict::Incomplete, Some(problem)),
+        Err(Stop::Blocked) => (Verdict::Blocked, None),
+        Err(Stop::Declined) => (Verdict::Declined, None),
+        Err(Stop::Interrupted) => (Verdict::Interrupted, None),
+    };
+    account.problem = problem;
+    let written = ui
+        .finish(&account, &options, verdict)
+        .inspect_err(|error| ui.say(&format!("error: cannot write the report: {error}")));
+    // A large plan takes longer to free than to print, and the process is about to end.
+    std::mem::forget(account);
+    match verdict {
+        Verdict::Ready if written.is_err() => ERROR,
+        Verdict::Ready | Verdict::Done => 0,
+        Verdict::Error => ERROR,
+        Verdict::Blocked => 3,
+        Verdict::Incomplete => 4,
+        Verdict::Declined => 5,
+        Verdict::Interrupted => INTERRUPTED,
+    }
+}
+
+async fn dispatch(options: &mut Options, ui: &Ui, account: &mut Account) -> Result<Verdict, Stop> {
+    let watchdog = Watchdog::start(options.timeout, options.stall_timeout)?;
+    for path in &options.policy_files {
+        options.settings.policy.extend(Policy::load(path)?);
+    }
+    if let Some(path) = &options.dump {
+        return preview::from_dump(options, ui, &watchdog, account, path).await;
+    }
+    let mut run = Run::connect(options, ui, &watchdog, account).await?;
+    let ending = match (options.mode, &options.roll) {
+        (Mode::Plan | Mode::Audit, _) => preview::live(&mut run).await,
+        (Mode::Verify, _) => verify::run(&mut run).await,
+        (Mode::Restore, _) => restore::run(&mut run).await,
+        (Mode::Drain, None) => drain::run(&mut run).await,
+        (Mode::Drain, Some(roll)) => roll::run(&mut run, roll).await,
+    };
+    watchdog.clean_up(run.lock.release()).await;
+    ending
+}

@@ -1,0 +1,108 @@
+//! What every mode that talks to a cluster works with.
+
+use std::sync::Arc;
+
+use super::{Stop, Watchdog};
+use crate::cli::Options;
+use crate::cluster::Api;
+use crate::cluster::access::Survey;
+use crate::cluster::lock::Lock;
+use crate::cluster::read::{self, Depth, Reading, Scope};
+use crate::connect::{self, Notice};
+use crate::output::{Account, Source, Ui, Verdict};
+use crate::plan::targets::Targets;
+use crate::plan::{Access, Finding, Inputs, Settings};
+use crate::snapshot::{Snapshot, Str};
+
+pub struct Run<'a> {
+    pub options: &'a Options,
+    pub ui: &'a Ui,
+    pub watchdog: &'a Watchdog,
+    pub account: &'a mut Account,
+    pub api: Api,
+    pub lock: Lock,
+    /// We have no right to the Lease.
+    pub is_without_lock: bool,
+    /// The options' settings, with the answers given at the prompt.
+    pub settings: Arc<Settings>,
+    pub access: Arc<Access>,
+    survey: Option<Survey>,
+    /// The person and the machine, for the Lease and the record.
+    pub who: String,
+}
+
+impl<'a> Run<'a> {
+    pub async fn connect(
+        options: &'a Options,
+        ui: &'a Ui,
+        watchdog: &'a Watchdog,
+        account: &'a mut Account,
+    ) -> Result<Self, Stop> {
+        let notices = ui.clone();
+        let notify = move |notice| match notice {
+            Notice::ServerWarning(text) => notices.say(&format!("Warning: {text}")),
+            Notice::Log(text) => notices.say(&text),
+        };
+        let connection = watchdog.while_reading(connect::connect(&options.connection, Arc::new(notify))).await?;
+        account.source =
+            Some(Source::Cluster { context: connection.context.clone(), server: connection.server.clone() });
+        let api = Api::new(&connection, options.chunk_size);
+        let person = ["USER", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok()).or(connection.user);
+        let who =
+            format!("{}@{}", person.as_deref().unwrap_or("unknown"), gethostname::gethostname().to_string_lossy());
+        let (lock, settings) = (Lock::new(&api, options.lock.clone(), &who), Arc::new(options.settings.clone()));
+        Ok(Self {
+            options,
+            ui,
+            watchdog,
+            account,
+            api,
+            lock,
+            is_without_lock: false,
+            settings,
+            access: Arc::default(),
+            survey: None,
+            who,
+        })
+    }
+
+    pub fn inputs<'s>(&'s self, snapshot: &'s Snapshot) -> Inputs<'s> {
+        Inputs { snapshot, settings: &self.settings, access: Some(&self.access), now: self.api.now() }
+    }
+
+    pub fn scope(&self, targets: Targets, depth: Depth) -> Scope {
+        Scope { targets, settings: self.settings.clone(), depth, every_pod: self.options.full_read, also: Vec::new() }
+    }
+
+    /// Reads the cluster, and which rights we have on what was found.
+    pub async fn read(&mut self, targets: Targets, depth: Depth) -> anyhow::Result<Reading> {
+        let (scope, known) = (self.scope(targets, depth), self.survey.take());
+        let survey = async {
+            Ok(match known {
+                Some(survey) => survey,
+                None => Survey::take(&self.api, &self.settings).await,
+            })
+        };
+        let (reading, survey) = tokio::try_join!(read::read(&self.api, &scope, None), survey)?;
+        let access = survey.narrow(&self.api, &reading).await;
+        (self.access, self.survey) = (Arc::new(access), Some(survey));
+        Ok(reading)
+    }
+
+    pub fn note_missing(&mut self, missing: &[Str], verdict: Verdict) {
+        super::preview::note_missing(self.account, missing, verdict);
+    }
+
+    /// Adds a finding about the run itself. The error is that the policy makes it a blocker.
+    pub fn stand(&mut self, mut finding: Finding) -> Result<(), Stop> {
+        self.settings.policy.judge(&mut finding);
+        let is_open = finding.is_open();
+        self.account.standing.push(finding);
+        if is_open { Err(Stop::Blocked) } else { Ok(()) }
+    }
+
+    /// The command that undoes what this run did to these nodes.
+    pub fn restore_command(&self, nodes: &[Str]) -> String {
+        self.settings.kubectl(["safe-drain"].into_iter().chain(nodes.iter().map(Str::as_str)).chain(["--restore"]))
+    }
+}

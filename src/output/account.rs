@@ -1,0 +1,118 @@
+//! What a run has to tell, gathered as it goes, so that any ending can report it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::drain::PodResult;
+use crate::event::Waiting;
+use crate::plan::{Code, Finding, Plan};
+use crate::snapshot::Str;
+use crate::text::some_of;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Verdict {
+    Ready,
+    Blocked,
+    Done,
+    Incomplete,
+    Declined,
+    Interrupted,
+    Error,
+}
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Cluster { context: Option<String>, server: String },
+    Dump(PathBuf),
+}
+
+#[derive(Clone, Debug)]
+pub struct NodeAccount {
+    pub verdict: Verdict,
+    pub note: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Account {
+    pub source: Option<Source>,
+    pub plan: Plan,
+    pub results: Vec<PodResult>,
+    /// The nodes that have an outcome beyond their plan, those that do not exist included.
+    pub nodes: BTreeMap<Str, NodeAccount>,
+    /// What was still awaited at the end, besides pods.
+    pub waiting: Vec<Waiting>,
+    /// Why the run did not succeed.
+    pub problem: Option<String>,
+    /// Commands to paste, and what each does.
+    pub next: Vec<(String, &'static str)>,
+    /// Findings about the run itself, which no new plan replaces.
+    pub standing: Vec<Finding>,
+}
+
+impl Account {
+    pub fn set(&mut self, node: &Str, verdict: Verdict, note: Option<String>) {
+        self.nodes.insert(node.clone(), NodeAccount { verdict, note });
+    }
+
+    /// Puts a newer plan for some nodes in place of the older.
+    pub fn update(&mut self, plan: &Plan) {
+        let names = plan.node_names();
+        let newer: HashSet<_> = plan.findings.iter().map(|finding| (finding.code, finding.identity())).collect();
+        let is_outdated = |finding: &Finding| {
+            finding.node.as_ref().is_some_and(|node| names.contains(node))
+                || newer.contains(&(finding.code, finding.identity()))
+        };
+        self.plan.findings.retain(|finding| !is_outdated(finding));
+        self.plan.findings.extend(plan.findings.iter().cloned());
+        self.plan.pods.retain(|entry| !names.contains(entry.pod.node()));
+        self.plan.pods.extend(plan.pods.iter().cloned());
+    }
+
+    pub fn add_finding(&mut self, finding: Finding) {
+        self.plan.findings.retain(|known| (known.code, known.identity()) != (finding.code, finding.identity()));
+        self.plan.findings.push(finding);
+    }
+
+    pub fn node_names(&self) -> Vec<&Str> {
+        self.plan.nodes.iter().map(|entry| entry.node.name()).chain(self.nodes.keys()).unique().collect()
+    }
+
+    /// The findings, worst first. On a single node every workload lacks room and goes dark, which is one fact.
+    pub fn findings(&self) -> Vec<Finding> {
+        let is_general =
+            |finding: &&Finding| self.plan.is_single_node && matches!(finding.code, Code::NoCapacity | Code::Outage);
+        let (general, own): (Vec<_>, Vec<_>) = self.plan.findings.iter().chain(&self.standing).partition(is_general);
+        let groups = general.into_iter().into_group_map_by(|finding| (finding.code, finding.severity, finding.allowed));
+        let general = groups.into_values().filter_map(|group| {
+            let workloads = some_of(group.iter().flat_map(|finding| &finding.pod).map(|pod| &pod.workload).unique(), 6);
+            let first = *group.first()?;
+            let effect = if first.code == Code::Outage { "have no ready pod" } else { "stay Pending" };
+            let message = format!("This is the only node, so these {effect} until it is back: {workloads}.");
+            Some(Finding { pod: None, message, ..first.clone() })
+        });
+        own.into_iter()
+            .cloned()
+            .chain(general)
+            .sorted_by_key(|finding| (finding.severity, finding.allowed, finding.code))
+            .collect()
+    }
+
+    /// For each node, its outcome where it has one, and otherwise what its plan says.
+    pub fn verdicts(&self, overall: Verdict) -> BTreeMap<&Str, Verdict> {
+        let open = self.plan.findings.iter().chain(&self.standing).filter(|finding| finding.is_open());
+        let blocked: HashSet<_> = open.map(|finding| finding.node.as_ref()).collect();
+        let verdict = |name| match self.nodes.get(name) {
+            Some(account) => account.verdict,
+            None if blocked.contains(&Some(name)) || blocked.contains(&None) => Verdict::Blocked,
+            None if matches!(overall, Verdict::Declined | Verdict::Error) => overall,
+            None => Verdict::Ready,
+        };
+        self.node_names().into_iter().map(|name| (name, verdict(name))).collect()
+    }
+}

@@ -1,0 +1,147 @@
+//! The tables of blockers and warnings, and the remedies under them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use console::Style;
+use itertools::Itertools;
+
+use super::Layout;
+use super::layout::{Lines, folded, line};
+use crate::plan::{Code, Finding, Remedy, Severity, Subject};
+use crate::snapshot::Kind;
+use crate::text::{count, some_of};
+
+/// From this width up, the code and its subjects get a column each.
+const ROOMY: usize = 110;
+const MOST_SUBJECTS: usize = 5;
+
+/// The findings of one code that say the same, workload by workload.
+struct Row<'a> {
+    first: &'a Finding,
+    evidence: Lines,
+    workloads: Vec<Vec<&'a Finding>>,
+}
+
+fn rows<'a>(findings: &[&'a Finding]) -> Vec<Row<'a>> {
+    let mut by_workload = BTreeMap::<_, Vec<&Finding>>::new();
+    for &finding in findings {
+        let subject = finding.pod.as_ref().map(|pod| &pod.workload).ok_or((&finding.node, &finding.message));
+        by_workload.entry((finding.code, subject)).or_default().push(finding);
+    }
+    let mut rows = Vec::<Row<'_>>::new();
+    let mut places = HashMap::new();
+    for group in by_workload.into_values() {
+        let Some(&first) = group.first() else { continue };
+        let evidence = folded(group.iter().map(|finding| finding.message.clone()).unique().collect(), 3);
+        let at = *places.entry((first.code, evidence.clone(), &first.remedies)).or_insert(rows.len());
+        if at == rows.len() {
+            rows.push(Row { first, evidence, workloads: Vec::new() });
+        }
+        rows[at].workloads.push(group);
+    }
+    rows
+}
+
+/// A glob for some pods of one workload: a lone pod's name, or what the names have in common.
+fn pod_glob(pods: &[&Subject]) -> Option<String> {
+    let (first, rest) = pods.split_first()?;
+    let name = first.key.name.as_str();
+    let mut stems = name.rmatch_indices('-').map(|(at, _)| &name[..=at]);
+    match stems.find(|stem| rest.iter().all(|pod| pod.key.name.starts_with(stem))) {
+        _ if rest.is_empty() => Some(first.key.to_string()),
+        Some(stem) if first.workload.is(Kind::StatefulSet) => Some(format!("{}/{stem}[0-9]*", first.key.namespace)),
+        stem => Some(format!("{}/{}*", first.key.namespace, stem.unwrap_or_default())),
+    }
+}
+
+pub fn subject(group: &[&Finding], names_nodes: bool) -> Lines {
+    let nodes = || some_of(group.iter().flat_map(|finding| &finding.node).unique(), 2);
+    let name = match (group.first().and_then(|finding| finding.pod.as_ref()), group.len()) {
+        (None, _) => return Some(nodes()).filter(|nodes| !nodes.is_empty()).into_iter().collect(),
+        (Some(pod), 1) if pod.workload.is(Kind::StatefulSet) => pod.key.to_string(),
+        (Some(pod), 1) => pod.workload.to_string(),
+        (Some(pod), pods) => format!("{} ({})", pod.workload, count(pods, "pod")),
+    };
+    [name].into_iter().chain(names_nodes.then(|| format!("  on {}", nodes()))).collect()
+}
+
+impl Row<'_> {
+    fn subjects(&self, layout: &Layout, names_nodes: bool) -> Lines {
+        let most = if layout.shows_all || self.first.is_open() { usize::MAX } else { MOST_SUBJECTS };
+        let rest = self.workloads.len().saturating_sub(most);
+        let shown = self.workloads.iter().take(most).flat_map(|group| subject(group, names_nodes));
+        shown.chain((rest > 0).then(|| format!("and {rest} more"))).collect()
+    }
+
+    fn remedies(&self, layout: &Layout, number: usize) -> Lines {
+        let pods = |group: &Vec<&Finding>| pod_glob(&group.iter().flat_map(|finding| &finding.pod).collect_vec());
+        let globs: Vec<_> = self.workloads.iter().filter_map(pods).collect();
+        // Each workload gets a flag of its own where several would not fit one line.
+        let is_short = |lines: &Vec<(Option<String>, String)>| {
+            lines.iter().flat_map(|(paste, _)| paste).all(|paste| paste.len() + 6 <= layout.width)
+        };
+        let lines = match Some(self.first.remedy_lines(&globs)).filter(is_short) {
+            Some(lines) => lines,
+            None if globs.len() > MOST_SUBJECTS => self.first.remedy_lines(&[]),
+            None => {
+                globs.iter().flat_map(|glob| self.first.remedy_lines(std::slice::from_ref(glob))).unique().collect()
+            }
+        };
+        let lines = if lines.is_empty() { self.first.remedy_lines(&globs) } else { lines };
+        let lead = |at| if at == 0 { format!("{number:>2}  ") } else { "    ".to_owned() };
+        lines
+            .iter()
+            .enumerate()
+            .map(|(at, (paste, effect))| layout.pasteable(&lead(at), paste.as_deref(), effect))
+            .collect()
+    }
+
+    /// A warning's remedy is shown only where the drain may otherwise stall or leave something behind.
+    fn shows_remedies(&self, layout: &Layout) -> bool {
+        let has_remedy =
+            self.first.remedies.iter().any(|remedy| !matches!(remedy, Remedy::Allow(_))) || self.first.needs_consent();
+        let matters =
+            self.first.is_open() || layout.shows_all || matches!(self.first.code, Code::Degraded | Code::SurgeLeftover);
+        has_remedy && matters && !self.first.allowed
+    }
+}
+
+/// One block for each of: open blockers, accepted ones, and warnings.
+pub fn sections(layout: &Layout, findings: &[Finding], names_nodes: bool) -> Vec<String> {
+    type Test = fn(&Finding) -> bool;
+    let kinds: [(&str, Style, Test); 4] = [
+        ("Blockers", Style::new().red(), Finding::is_open),
+        ("Accepted", Style::new(), |finding| finding.allowed),
+        ("Warnings", Style::new().yellow(), |finding| finding.severity == Severity::Warning && !finding.allowed),
+        ("Notes", Style::new(), |finding| finding.severity == Severity::Info && !finding.allowed),
+    ];
+    let mut blocks = Vec::new();
+    let mut numbered = 0;
+    for (title, style, belongs) in kinds.into_iter().take(if layout.shows_all { 4 } else { 3 }) {
+        let rows = rows(&findings.iter().filter(|finding| belongs(finding)).collect_vec());
+        if rows.is_empty() {
+            continue;
+        }
+        let numbers = numbered + 1..;
+        numbered += rows.len();
+        let cells = numbers.clone().zip(&rows).map(|(number, row)| {
+            let (code, subjects) = (line(row.first.code), row.subjects(layout, names_nodes));
+            match layout.width >= ROOMY {
+                true => vec![line(format!("{number:>2}")), code, subjects, row.evidence.clone()],
+                false => vec![line(format!("{number:>2}")), [code, subjects].concat(), row.evidence.clone()],
+            }
+        });
+        let header: &[&str] = if layout.width >= ROOMY {
+            &[" #", "FINDING", "ABOUT", "EVIDENCE"]
+        } else {
+            &[" #", "FINDING", "EVIDENCE"]
+        };
+        blocks.push(format!("{}\n{}", layout.heading(title, style), layout.table(header, cells)));
+        let actionable = numbers.zip(&rows).filter(|(_, row)| row.shows_remedies(layout));
+        let remedies = actionable.flat_map(|(number, row)| row.remedies(layout, number)).join("\n");
+        if !remedies.is_empty() {
+            blocks.push(format!("{}\n{remedies}", layout.heading("To clear them", Style::new())));
+        }
+    }
+    blocks
+}

@@ -1,0 +1,104 @@
+//! Text that fits the terminal. All of it passes through here, and so through `printable`.
+
+use comfy_table::{Cell, ColumnConstraint, ContentArrangement, LineStyle, Table, TableStyle, Width};
+use console::{Style, Term, measure_text_width};
+use itertools::Itertools;
+
+use crate::text::printable;
+
+const DEFAULT_WIDTH: usize = 80;
+const NARROWEST: usize = 30;
+/// Longer lines are hard to read, however wide the terminal.
+const WIDEST: usize = 160;
+const RULED: TableStyle = TableStyle::new().header_separator(LineStyle::none().fill('─'));
+
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    pub width: usize,
+    /// `-o wide`: nothing is folded away.
+    pub shows_all: bool,
+    has_colour: bool,
+}
+
+/// The lines of one cell.
+pub type Lines = Vec<String>;
+
+impl Layout {
+    pub fn of(term: &Term, shows_all: bool) -> Self {
+        let by_terminal = term.size_checked().filter(|_| term.is_term()).map(|(_, columns)| usize::from(columns));
+        let width = by_terminal.or_else(|| std::env::var("COLUMNS").ok()?.parse().ok()).unwrap_or(DEFAULT_WIDTH);
+        Self { width: width.clamp(NARROWEST, WIDEST), shows_all, has_colour: term.features().colors_supported() }
+    }
+
+    pub fn paint(&self, text: &str, style: Style) -> String {
+        style.force_styling(self.has_colour).apply_to(self.paragraph(text, "")).to_string()
+    }
+
+    pub fn heading(&self, text: &str, style: Style) -> String {
+        self.paint(text, style.bold())
+    }
+
+    /// Names and flags are never split, so that they can be searched for and pasted.
+    pub fn paragraph(&self, text: &str, hanging_indent: &str) -> String {
+        let options = textwrap::Options::new(self.width).subsequent_indent(hanging_indent);
+        textwrap::fill(
+            &printable(text),
+            options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation),
+        )
+    }
+
+    /// Something to paste, on one line whatever its length, with its effect beside or below it.
+    pub fn pasteable(&self, lead: &str, paste: Option<&str>, effect: &str) -> String {
+        let indent = " ".repeat(measure_text_width(lead));
+        let Some(paste) = paste.map(printable) else { return self.paragraph(&format!("{lead}{effect}"), &indent) };
+        let bold = Style::new().bold().force_styling(self.has_colour).apply_to(&paste);
+        match measure_text_width(&format!("{lead}{paste}  # {effect}")) <= self.width {
+            _ if effect.is_empty() => format!("{lead}{bold}"),
+            true => format!("{lead}{bold}  # {effect}"),
+            false => {
+                format!("{lead}{bold}\n{}", self.paragraph(&format!("{indent}  # {effect}"), &format!("{indent}  # ")))
+            }
+        }
+    }
+
+    /// The last column gives way; the others keep their width up to a share of the line.
+    pub fn table(&self, header: &[&str], rows: impl IntoIterator<Item = Vec<Lines>>) -> String {
+        let mut table = Table::new();
+        table
+            .load_style(RULED)
+            .set_content_arrangement(ContentArrangement::Dynamic)
+            .set_width(self.width as u16)
+            .set_header(header);
+        for row in rows {
+            table.add_row(row.iter().map(|lines| Cell::new(lines.iter().map(|line| printable(line)).join("\n"))));
+        }
+        let widths = table.column_max_content_widths();
+        let mut spare = (self.width * 3 / 5) as u16;
+        let leading =
+            widths.iter().enumerate().take(header.len().saturating_sub(1)).sorted_by_key(|(_, width)| **width);
+        for (at, &width) in leading {
+            let width = width.saturating_add(2).min(spare.max(6));
+            spare = spare.saturating_sub(width);
+            if let Some(column) = table.column_mut(at) {
+                column.set_padding((0, 2)).set_constraint(ColumnConstraint::Absolute(Width::Fixed(width)));
+            }
+        }
+        if let Some(last) = table.column_iter_mut().last() {
+            last.set_padding((0, 0));
+        }
+        table.trim_fmt()
+    }
+}
+
+pub fn line(text: impl ToString) -> Lines {
+    vec![text.to_string()]
+}
+
+/// Up to `most` lines, the last of which counts the rest.
+pub fn folded(mut lines: Lines, most: usize) -> Lines {
+    if lines.len() > most {
+        let rest = lines.split_off(most.saturating_sub(1)).len();
+        lines.push(format!("and {rest} more"));
+    }
+    lines
+}

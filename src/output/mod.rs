@@ -1,0 +1,17 @@
+//! Everything that the user sees: tables, prompts, progress and the versioned report.
+
+mod account;
+mod audit;
+mod findings;
+mod layout;
+mod live;
+pub mod plan;
+pub mod prompt;
+pub mod report;
+mod summary;
+mod ui;
+
+pub use account::{Account, NodeAccount, Source, Verdict};
+pub use layout::Layout;
+pub use live::Fleet;
+pub use ui::Ui;
