@@ -7,6 +7,8 @@ pub mod connect;
 mod drain;
 pub mod dump;
 mod event;
+#[cfg(test)]
+mod fixtures;
 pub mod output;
 pub mod placement;
 pub mod plan;

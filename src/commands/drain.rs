@@ -7,7 +7,7 @@ use futures::future::join_all;
 use itertools::Itertools;
 use tokio::time::timeout;
 
-use super::driver::{self, Driver};
+use super::driver::Driver;
 use super::follower::Follower;
 use super::turn::{self, Turn};
 use super::{Run, Stop, consent, restore};
@@ -130,7 +130,7 @@ async fn cordon(run: &Run<'_>, driver: &mut Driver, plan: &Plan) -> anyhow::Resu
             Record::holds(&node),
             "cannot cordon {name}: something undid the change on its way, such as a mutating webhook"
         );
-        driver::update(store, node);
+        store.refresh(node);
         run.ui.event(&Event::on_node(EventKind::Cordoned, name, "cordoned"));
     }
     // The load balancers' time counts from when the label is on.

@@ -11,7 +11,7 @@ use super::{Run, Stop};
 use crate::cluster::pods::{self, Removal, UndoError};
 use crate::cluster::{Api, ApiError, manifests, nodes};
 use crate::drain::{Answer, Command, Drain, Ending, Request, Sight};
-use crate::snapshot::{Node, Object, Pod, Snapshot, Store};
+use crate::snapshot::{Node, Pod, Snapshot};
 use crate::text::elapsed;
 
 const STATUS_EVERY: Duration = Duration::from_millis(200);
@@ -33,13 +33,6 @@ enum Changed {
     Nothing,
     Node(Arc<Node>),
     Pod(Arc<Pod>),
-}
-
-pub fn update<T: Object>(store: &mut Store<T>, object: Arc<T>) {
-    let meta = object.meta();
-    if store.get(&meta.namespace, &meta.name).is_some_and(|known| known.meta().uid == meta.uid) {
-        store.insert(object);
-    }
 }
 
 impl Driver {
@@ -103,8 +96,8 @@ impl Driver {
     fn take(&mut self, run: &Run<'_>, Reply { command, answer, changed }: Reply) {
         match changed {
             Changed::Nothing => {}
-            Changed::Node(node) => update(&mut self.follower.snapshot_mut().nodes, node),
-            Changed::Pod(pod) => update(&mut self.follower.snapshot_mut().pods, pod),
+            Changed::Node(node) => self.follower.snapshot_mut().nodes.refresh(node),
+            Changed::Pod(pod) => self.follower.snapshot_mut().pods.refresh(pod),
         }
         self.drain.answer(run.inputs(self.follower.snapshot()), command, answer);
     }

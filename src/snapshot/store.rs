@@ -136,6 +136,14 @@ impl<T: Object> Store<T> {
         }
     }
 
+    /// Takes in the answer to a write, unless a watch has since shown the object to be gone.
+    pub fn refresh(&mut self, object: Arc<T>) {
+        let meta = object.meta();
+        if self.get(&meta.namespace, &meta.name).is_some_and(|held| held.meta().uid == meta.uid) {
+            self.insert(object);
+        }
+    }
+
     /// Removes the object of that name, unless the one held is a later version.
     pub fn remove(&mut self, meta: &Meta) {
         let key = meta.key();

@@ -5,25 +5,10 @@ mod needs;
 mod replacements;
 mod together;
 
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::*;
-
-fn yaml(text: &str) -> Value {
-    serde_yaml::from_str(&format!("{{{text}}}")).unwrap()
-}
-
-fn object<T: DeserializeOwned>(mut base: Value, patch: &str) -> T {
-    fn merge(base: &mut Value, patch: Value) {
-        match patch {
-            Value::Object(fields) if base.is_object() => fields.into_iter().for_each(|(k, v)| merge(&mut base[k], v)),
-            other => *base = other,
-        }
-    }
-    merge(&mut base, yaml(patch));
-    serde_json::from_value(base).unwrap()
-}
+use crate::fixtures::{object, yaml};
 
 fn cpu(amount: &str) -> String {
     format!("containers: [{{name: main, resources: {{requests: {{cpu: {amount}}}}}}}]")

@@ -25,11 +25,26 @@ impl Standing {
         let has_numbers = |standing: &Self| [standing.expected, standing.healthy, standing.allowed] != [0; 3];
         let mut standing =
             Self::reported(budget).filter(has_numbers).unwrap_or_else(|| Self::worked_out(snapshot, budget));
+        if standing.allowed <= 0 {
+            standing.catch_up(snapshot, budget);
+        }
         if let Some(failed) = failed {
             standing.allowed = 0;
             standing.failure = stray_pods(snapshot, budget).or_else(|| failed.message.as_deref().map(str::to_owned));
         }
         standing
+    }
+
+    /// The status trails the pods by a moment, as when a roll plans its next node right after the last.
+    fn catch_up(&mut self, snapshot: &Snapshot, budget: &Budget) {
+        let disrupted = budget.status.as_ref().and_then(|status| status.disrupted_pods.as_ref());
+        let is_healthy =
+            |pod: &&Arc<Pod>| pod.is_ready() && disrupted.is_none_or(|names| !names.contains_key(&pod.metadata.name));
+        let healthy = selected(snapshot, budget).into_iter().filter(is_healthy).count() as i32;
+        if healthy > self.healthy {
+            self.healthy = healthy;
+            self.allowed = self.slack().max(0);
+        }
     }
 
     pub fn reported(budget: &Budget) -> Option<Self> {

@@ -1,0 +1,90 @@
+use super::*;
+
+#[test]
+fn only_what_would_go_dark_is_surged() {
+    let cluster =
+        Cluster::of("ab").deployment("one", "a", "").deployment("pair", "aa", "").deployment("split", "ab", "");
+    assert_eq!((cluster.finds("").as_str(), cluster.actions("").as_str()), ("", "surge evict evict evict"));
+    assert_eq!(cluster.finds("--no-surge"), "outage(one-0)");
+    assert_eq!(cluster.finds("--leave shop/one-*,shop/pair-0 --deny outage"), "!outage(one-0)");
+}
+
+#[test]
+fn each_refusal_to_surge_is_explained() {
+    let one = |spec, pods| Cluster::of("ab").workload("Deployment", "web", "a", spec, pods);
+    let by_hash = "{pod-template-hash: h}";
+    let claim = "spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: disk}}]}";
+    let cases = [
+        (one("strategy: {type: Recreate}", ""), "Recreate"),
+        (one("strategy: {rollingUpdate: {maxSurge: 0%}}", ""), "maxSurge is 0"),
+        (one("", claim).add(|s| &mut s.claims, "disk", "spec: {accessModes: [ReadWriteOnce]}"), "claim disk"),
+        (one("", "").add(|s| &mut s.services, "s", &format!("spec: {{selector: {by_hash}}}")), "Service s"),
+        (
+            one("", "").add(
+                |s| &mut s.network_policies,
+                "n",
+                &format!("spec: {{podSelector: {{matchLabels: {by_hash}}}}}"),
+            ),
+            "NetworkPolicy n",
+        ),
+        (one("", "").add(|s| &mut s.quotas, "q", "status: {hard: {pods: 1}, used: {pods: 1}}"), "would exceed"),
+        (
+            one("", "").add(
+                |s| &mut s.replica_sets,
+                "next",
+                "metadata: {ownerReferences: [{uid: web, controller: true}]}",
+            ),
+            "rollout",
+        ),
+    ];
+    for (cluster, cause) in cases {
+        assert_eq!(cluster.actions("--surge"), "evict", "{cause}");
+        cluster.says("", cause);
+    }
+}
+
+#[test]
+fn a_sick_sibling_holds_the_pace_and_the_plan_says_so() {
+    let cluster = Cluster::of("abc").workload("StatefulSet", "db", "abC", "", "");
+    assert_eq!(cluster.finds(""), "degraded(db-0)");
+    assert_eq!(cluster.plan("--allow degraded").workloads.values().map(|plan| plan.excused).sum::<u32>(), 1);
+}
+
+#[test]
+fn an_ordered_set_stalls_behind_a_lower_member() {
+    let set = |spec| Cluster::of("abc").workload("StatefulSet", "db", "Bac", spec, "").finds("");
+    assert_eq!(set(""), "!statefulset-stalled(db-1)");
+    assert_eq!(set("podManagementPolicy: Parallel"), "degraded(db-1)");
+}
+
+#[test]
+fn a_lack_of_room_blocks_unless_something_will_mend_it() {
+    let tight = || Cluster::of("ab").deployment("web", "ab", BIG);
+    assert_eq!(tight().finds(""), "!no-capacity(web-0)");
+    assert_eq!(tight().finds("-- reboot"), "no-capacity(web-0)");
+    assert_eq!(tight().node("b", "metadata: {labels: {karpenter.sh/nodepool: x}}").finds(""), "no-capacity(web-0)");
+    assert_eq!(Cluster::of("a").deployment("web", "a", "").finds("-- reboot"), "!no-capacity(web-0) outage(web-0)");
+}
+
+#[test]
+fn a_pod_that_is_left_frees_its_room_for_another() {
+    let cluster = Cluster::of("abc").deployment("x", "ac", BIG).deployment("y", "ac", BIG);
+    assert_eq!(cluster.finds("").matches("!no-capacity").count(), 1);
+    assert_eq!(cluster.finds("--leave shop/x-0"), "");
+    assert_eq!(cluster.finds("--leave shop/y-0"), "");
+}
+
+#[test]
+fn critical_pods_and_webhook_servers_go_last() {
+    let cluster = Cluster::of("ab")
+        .deployment("dns", "ab", "spec: {priority: 2000000000}")
+        .deployment("hook", "ab", "")
+        .deployment("web", "ab", "");
+    let cluster = cluster.add(|s| &mut s.services, "hook", "spec: {selector: {app: hook}}");
+    let cluster = cluster.add(
+        |s| &mut s.mutating_webhooks,
+        "m",
+        "webhooks: [{clientConfig: {service: {namespace: shop, name: hook}}}]",
+    );
+    assert_eq!(cluster.plan("").pods.iter().map(|entry| entry.rank.stage).collect_vec(), [LAST_STAGE, LAST_STAGE, 0]);
+}

@@ -1,0 +1,86 @@
+use super::*;
+use crate::plan::targets::{Choice, Targets};
+use crate::plan::waves::{self, Limit};
+use crate::snapshot::Store;
+
+fn at(kind: &str, address: &str, ready: &str) -> String {
+    format!(
+        "status: {{addresses: [{{type: {kind}, address: '{address}'}}], conditions: [{{type: Ready, status: '{ready}'}}]}}"
+    )
+}
+
+#[test]
+fn twins_are_named_and_the_stale_one_is_no_room() {
+    let ip = |ready| at("InternalIP", "198.51.100.7", ready);
+    let cluster = Cluster::of("b").node("a", &ip("True")).node("old", &ip("Unknown"));
+    assert_eq!(cluster.finds(""), "!duplicate-ip");
+    cluster.says("", "old looks stale");
+    let one_machine = Cluster::of("a").node("x", &ip("True")).node("y", &ip("True")).deployment("web", "aa", BIG);
+    assert_eq!(one_machine.finds("").matches("!no-capacity").count(), 1);
+    let nat = at("ExternalIP", "203.0.113.1", "True");
+    assert_eq!(Cluster::of("").node("a", &nat).node("b", &nat).finds(""), "duplicate-ip");
+}
+
+#[test]
+fn a_silent_node_blocks_only_while_it_has_pods_to_stop() {
+    let node = |ready| Cluster::of("b").node("a", &at("InternalIP", "", ready));
+    assert_eq!(node("Unknown").deployment("web", "ab", "").finds(""), "!node-unreachable");
+    assert_eq!(node("False").deployment("web", "ab", "").finds(""), "");
+    assert_eq!(node("Unknown").finds(""), "");
+}
+
+#[test]
+fn the_control_plane_keeps_its_majority() {
+    let role = "metadata: {labels: {node-role.kubernetes.io/control-plane: ''}}";
+    let plane = |c: &str| Cluster::of("").node("a", role).node("b", role).node("c", &format!("{role}, {c}"));
+    assert_eq!(plane("").finds(""), "control-plane-node");
+    assert_eq!(plane("").finds("b"), "!control-plane-node !control-plane-node");
+    assert_eq!(plane("spec: {unschedulable: true}").finds(""), "!control-plane-node");
+    assert_eq!(Cluster::of("b").node("a", role).finds(""), "control-plane-node");
+}
+
+#[test]
+fn a_record_from_a_later_release_is_not_overwritten() {
+    let node = |cordon| {
+        format!(
+            "metadata: {{annotations: {{safe-drain/record: '{{\"version\":9}}'}}}}, spec: {{unschedulable: {cordon}}}"
+        )
+    };
+    assert_eq!(Cluster::of("").node("a", &node(true)).finds(""), "!unreadable-record");
+    assert_eq!(Cluster::of("").node("a", &node(false)).finds(""), "");
+}
+
+#[test]
+fn what_could_not_be_read_is_never_taken_for_none() {
+    let mut cluster = Cluster::of("ab").deployment("web", "ab", "");
+    cluster.0.budgets = Store::default();
+    cluster.0.replica_sets = Store::default();
+    assert_eq!(cluster.finds(""), "unchecked");
+    cluster.says("", "poddisruptionbudgets, replicasets");
+}
+
+#[test]
+fn a_name_wins_over_an_address() {
+    let cluster =
+        Cluster::of("a").node("b", &at("Hostname", "a", "True")).node("c", &at("InternalIP", "2001:db8::1", "True"));
+    let resolve = |word: &str| {
+        Targets { choice: Choice::Words(vec![word.into()]), ignore_not_found: false }.resolve(&cluster.0.nodes)
+    };
+    assert_eq!(["a", "node/b", "2001:DB8:0::1"].map(|word| resolve(word).unwrap().nodes.concat()), ["a", "b", "c"]);
+    assert!(resolve("node/2001:db8::1").is_err());
+}
+
+#[test]
+fn a_roll_goes_zone_by_zone_and_the_control_plane_alone() {
+    let zone =
+        |name: &str, more: &str| format!("metadata: {{labels: {{topology.kubernetes.io/zone: {name}, {more}}}}}");
+    let master = zone("one", "node-role.kubernetes.io/control-plane: ''");
+    let cluster =
+        [("a", zone("one", "")), ("b", zone("two", "")), ("c", zone("one", "")), ("d", master.clone()), ("e", master)]
+            .iter()
+            .fold(Cluster::of(""), |cluster, (name, patch)| cluster.node(name, patch));
+    let turns = waves::split(&cluster.0.nodes, &["a", "b", "c", "d", "e"].map(Into::into), 3);
+    assert_eq!(turns.iter().map(|turn| turn.concat()).join(" "), "ac d e b");
+    assert_eq!(["3", "25%", "1%"].map(|text| text.parse::<Limit>().unwrap().of(10)), [3, 2, 1]);
+    assert!(["0", "0%", "101%", "-1", "x"].iter().all(|text| text.parse::<Limit>().is_err()));
+}
