@@ -10,6 +10,13 @@ const CHUNK: usize = 64 << 10;
 const LOG_START: &[u8] = b"==== START logs for ";
 const LOG_END: &[u8] = b"==== END logs for ";
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Indentation {
+    Keep,
+    Drop,
+    Dropped,
+}
+
 /// Reads as the current document, and ends where that does.
 pub struct Documents<R> {
     source: BufReader<R>,
@@ -21,6 +28,7 @@ pub struct Documents<R> {
     next_text: Option<Vec<u8>>,
     lines: u64,
     lines_before: u64,
+    indentation: Indentation,
     is_mid_line: bool,
     is_in_comment: bool,
     is_in_log: bool,
@@ -37,6 +45,7 @@ impl<R: Read> Documents<R> {
             next_text: None,
             lines: 0,
             lines_before: 0,
+            indentation: Indentation::Keep,
             is_mid_line: false,
             is_in_comment: false,
             is_in_log: false,
@@ -49,6 +58,7 @@ impl<R: Read> Documents<R> {
         loop {
             (self.text, self.taken) = (self.next_text.take().unwrap_or_default(), 0);
             self.lines_before = self.lines - u64::from(self.text.ends_with(b"\n"));
+            self.indentation = Indentation::Keep;
             self.fill()?;
             let has_text = !self.text.trim_ascii().is_empty();
             if has_text || (self.is_exhausted && self.next_text.is_none()) {
@@ -67,6 +77,15 @@ impl<R: Read> Documents<R> {
         self.lines_before
     }
 
+    /// Over half of kubectl's JSON is indentation, and skipping it here is far cheaper than parsing it.
+    pub fn drop_indentation(&mut self) {
+        self.indentation = Indentation::Drop;
+    }
+
+    pub fn has_true_columns(&self) -> bool {
+        self.indentation != Indentation::Dropped
+    }
+
     fn fill(&mut self) -> io::Result<()> {
         while self.text.len() < CHUNK && self.next_text.is_none() && !self.is_exhausted {
             self.read_line()?;
@@ -79,11 +98,11 @@ impl<R: Read> Documents<R> {
 
     /// A very long line comes in pieces.
     fn read_line(&mut self) -> io::Result<()> {
-        let start = self.text.len();
+        let (start, indent) = (self.text.len(), self.skip_indentation()?);
         let length = (&mut self.source).take(CHUNK as u64).read_until(b'\n', &mut self.text)?;
-        self.meter.add(length)?;
+        self.meter.add(indent + length)?;
         let line = &self.text[start..];
-        let (starts_line, ends_line) = (!self.is_mid_line, line.ends_with(b"\n"));
+        let (starts_line, ends_line) = (!self.is_mid_line && indent == 0, line.ends_with(b"\n"));
         (self.is_exhausted, self.is_mid_line) = (length == 0, !ends_line);
         self.lines += u64::from(ends_line);
         if starts_line {
@@ -98,11 +117,24 @@ impl<R: Read> Documents<R> {
             }
             self.text.truncate(start);
             self.text.extend(ends_line.then_some(b'\n'));
+            self.is_in_comment &= !ends_line;
         } else if starts_line && is_separator(line) {
             self.next_text = Some([b"   ", &line[3..]].concat());
             self.text.truncate(start);
         }
         Ok(())
+    }
+
+    fn skip_indentation(&mut self) -> io::Result<usize> {
+        if self.indentation == Indentation::Keep || self.is_mid_line {
+            return Ok(0);
+        }
+        let indent = 4 * self.source.fill_buf()?.as_chunks().0.iter().take_while(|four| *four == b"    ").count();
+        if indent > 0 {
+            self.source.consume(indent);
+            self.indentation = Indentation::Dropped;
+        }
+        Ok(indent)
     }
 }
 

@@ -18,6 +18,7 @@ impl Limit {
         self.bytes
     }
 
+    #[inline]
     pub fn check(&self, size: u64) -> io::Result<()> {
         if size > self.bytes { Err(io::Error::other(self.stated)) } else { Ok(()) }
     }
@@ -31,6 +32,7 @@ pub struct Meter {
 }
 
 impl Meter {
+    #[inline]
     pub fn add(&self, bytes: usize) -> io::Result<()> {
         for (count, limit) in [(&self.total, MAX_DUMP), (&self.in_object, MAX_OBJECT)] {
             count.set(count.get().saturating_add(bytes as u64));

@@ -14,14 +14,8 @@ use super::objects::Entry;
 pub fn parse(document: &mut Documents<impl Read>, collector: &mut Collector, size: Option<u64>) -> Result<()> {
     let lines_before = document.lines_before();
     let outcome = if is_json(document.opening()) {
-        parse_json(document, collector).map_err(|error| match error.line() {
-            0 => error.to_string(),
-            line => {
-                let message = error.to_string();
-                let problem = message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem);
-                format!("{problem} at line {}, column {}", lines_before + line as u64, error.column())
-            }
-        })
+        document.drop_indentation();
+        parse_json(&mut *document, collector).map_err(|error| describe(&error, document))
     } else {
         parse_yaml(document, collector, size)
             .map_err(|error| error.render_with_options(serde_saphyr::render_options! { line_offset: lines_before }))
@@ -47,6 +41,14 @@ fn parse_json(text: impl Read, collector: &mut Collector) -> serde_json::Result<
             end => return end,
         }
     }
+}
+
+fn describe(error: &serde_json::Error, document: &Documents<impl Read>) -> String {
+    let message = error.to_string();
+    let Some((problem, _)) = message.rsplit_once(" at line ") else { return message };
+    let line = document.lines_before() + error.line() as u64;
+    let column = document.has_true_columns().then(|| format!(", column {}", error.column()));
+    format!("{problem} at line {line}{}", column.unwrap_or_default())
 }
 
 fn parse_yaml(text: impl Read, collector: &mut Collector, size: Option<u64>) -> Result<(), serde_saphyr::Error> {

@@ -82,7 +82,7 @@ impl Subject {
 /// Pods in each domain that has any.
 #[derive(Default)]
 pub struct Counts {
-    by_domain: HashMap<DomainId, i64>,
+    by_domain: BTreeMap<DomainId, i64>,
     fewest_first: Vec<DomainId>,
     lowest_priority: Option<i32>,
 }
@@ -153,12 +153,22 @@ impl Census {
         self.before.by_domain.get(&domain).unwrap_or(&0) + self.changes.get(&domain).unwrap_or(&0)
     }
 
+    /// Leaves out the changes that only one host feels.
+    pub fn without_local_changes(&self) -> Self {
+        let mut census = self.clone();
+        census.changes.retain(|&domain, by| *by != 0 && self.domains.sizes[domain as usize] > 1);
+        census
+    }
+
+    pub fn changes(&self) -> (Arc<Subject>, BTreeMap<DomainId, i64>) {
+        (self.subject.clone(), self.changes.clone())
+    }
+
     /// The pods in the host's domain, if it is in one.
     pub fn around(&self, host: HostId, victims: Option<&Victims>) -> Option<i64> {
         let count = self.count(self.domains.of(host)?);
         let victims = victims.filter(|victims| count > 0 && self.lowest_priority < victims.below);
-        let lost = victims.map_or(0, |v| v.pods.iter().filter(|pod| self.subject.includes(v.snapshot, pod)).count());
-        Some(count - lost as i64)
+        Some(count - victims.map_or(0, |victims| (victims.count)(&self.subject)) as i64)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -188,8 +198,7 @@ pub struct Change<'p> {
 }
 
 /// The pods that preemption could remove from one host.
-pub struct Victims<'p> {
-    pub snapshot: &'p Snapshot,
+pub struct Victims<'f> {
     pub below: i32,
-    pub pods: Vec<&'p Pod>,
+    pub count: &'f dyn Fn(&Subject) -> usize,
 }

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use itertools::Itertools;
+
 use super::census::Censuses;
 use super::filters::attach_limits::AttachLimits;
 use super::filters::pod_affinity::Repellers;
@@ -73,6 +75,14 @@ impl<'a> Cluster<'a> {
             let created = host.node.metadata.creation_timestamp.filter(|_| !host.is_covered);
             Reverse((host.is_covered, room, host.allocatable.size(), created))
         });
+        // Taking the zones in turn keeps a search short for a pod that needs one of them.
+        let mut seen = HashMap::<_, usize>::new();
+        let turn = |host: Host<'a>| {
+            let turn = seen.entry((host.is_covered, host.node.zone())).and_modify(|turn| *turn += 1).or_default();
+            ((!host.is_covered, *turn), host)
+        };
+        let mut hosts: Vec<_> =
+            hosts.into_iter().map(turn).sorted_by_key(|(turn, _)| *turn).map(|(_, host)| host).collect();
         let ids: HashMap<_, _> = hosts.iter().enumerate().map(|(id, host)| (host.node.name().as_str(), id)).collect();
         for pod in snapshot.pods.on_node("").filter(|pod| pod.is_live()) {
             if let Some(&id) = ids.get(pod.status.nominated_node_name.as_str()) {

@@ -8,7 +8,7 @@ use super::filters::resources::{Amounts, Shortage};
 
 pub type Verdict<'a> = Result<(), Reason<'a>>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Reason<'a> {
     Unschedulable,
     NodeName,

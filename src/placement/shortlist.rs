@@ -7,6 +7,7 @@ use fixedbitset::FixedBitSet;
 use super::cluster::{Cluster, HostId, Memo};
 use super::filters::ports::HostPort;
 use super::filters::resources::Amounts;
+use super::filters::survey::Outlook;
 use super::filters::{NodeRules, check_room};
 use super::load::Load;
 use super::reason::{Refusals, Verdict};
@@ -19,7 +20,7 @@ pub struct Shortlist<'a> {
 }
 
 impl<'a> Shortlist<'a> {
-    fn narrowed(mut self, check: impl Fn(HostId) -> Verdict<'a>) -> Self {
+    pub fn narrowed(mut self, check: impl Fn(HostId) -> Verdict<'a>) -> Self {
         for host in self.hosts.clone().ones() {
             let verdict = check(host);
             self.hosts.set(host, verdict.is_ok());
@@ -41,6 +42,7 @@ struct RoomNeeded {
 pub struct Shortlists<'a> {
     by_rules: Memo<NodeRules, Shortlist<'a>>,
     by_room: Memo<RoomNeeded, Shortlist<'a>>,
+    pub by_outlook: Memo<Outlook, Shortlist<'a>>,
 }
 
 impl<'a> Cluster<'a> {

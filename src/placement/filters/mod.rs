@@ -4,15 +4,16 @@ pub mod attach_limits;
 pub mod node_affinity;
 pub mod pod_affinity;
 pub mod ports;
+mod preemption;
 pub mod resources;
 pub mod spread;
+pub mod survey;
 pub mod taints;
 pub mod volume_binding;
 pub mod volume_restrictions;
 pub mod volume_zone;
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 
 use super::census::Victims;
 use super::cluster::{Host, HostId};
@@ -54,6 +55,7 @@ pub fn check_room(wanted: &Load, host: &Host, taken: &Load) -> Verdict<'static> 
 }
 
 /// One mover's view of a trial, prepared so that each host is cheap to check.
+#[derive(Clone)]
 pub struct Filters<'t, 'a> {
     trial: &'t Trial<'t, 'a>,
     mover: &'t Mover<'a>,
@@ -78,57 +80,6 @@ impl<'t, 'a> Filters<'t, 'a> {
     pub fn check(&self, host: HostId) -> Verdict<'a> {
         self.check_node(host)?;
         self.check_among(host, &self.load(host), None)
-    }
-
-    /// The hosts off the draining ones that fit, among those that are covered or those that are not.
-    pub fn destinations(&self, covered: bool) -> impl Iterator<Item = HostId> {
-        let (scene, listed) = (self.trial.scene, &self.mover.shortlist.hosts);
-        let boundary = scene.cluster.hosts.partition_point(|host| host.is_covered);
-        let part = listed.ones().skip_while(move |&host| !covered && host < boundary);
-        let part = part.take_while(move |&host| !covered || host < boundary);
-        let vacated = scene.vacated().filter(move |&host| covered && host < boundary && !listed.contains(host));
-        part.chain(vacated).filter(|host| !scene.draining.contains(host) && self.check(*host).is_ok())
-    }
-
-    /// Counts the hosts by reason. The shortlist has done so for those that it left out and that are unchanged.
-    pub fn explain(&self) -> String {
-        let (scene, mover) = (self.trial.scene, self.mover);
-        let mut refusals = mover.shortlist.refusals.clone();
-        let changed = scene.draining.iter().chain(&scene.excluded).copied().chain(scene.vacated());
-        let changed: BTreeSet<_> = changed.chain(self.trial.filled()).collect();
-        for id in changed.into_iter().filter(|&host| !mover.shortlist.hosts.contains(host)) {
-            let host = &scene.cluster.hosts[id];
-            refusals.retract(mover.rules.check(host.node).and_then(|()| check_room(&mover.load, host, &host.load)));
-            refusals.add(self.check(id));
-        }
-        mover.shortlist.hosts.ones().for_each(|host| refusals.add(self.check(host)));
-        refusals.describe(scene.cluster.hosts.len(), &mover.load.requested)
-    }
-
-    /// A host that would fit if it lost every pod of lower priority.
-    pub fn host_by_preemption(&self) -> Option<HostId> {
-        let (scene, mover, below) = (self.trial.scene, self.mover, self.mover.priority());
-        let (cluster, snapshot) = (scene.cluster, scene.cluster.snapshot);
-        if !mover.may_preempt() || cluster.lowest_priority >= below {
-            return None;
-        }
-        let thinned = cluster.loads_from(below);
-        let fits = |&host: &HostId| {
-            let (pods, spared): (Vec<_>, Vec<_>) = self.trial.occupants(host).partition(|p| p.spec.priority < below);
-            let load = match self.trial.changed_load(host) {
-                Some(_) => Cow::Owned(Load::total(snapshot, spared.into_iter())),
-                None => Cow::Borrowed(&thinned[host]),
-            };
-            let victims = Victims { snapshot, below, pods };
-            self.check_among(host, &self.with_nominees(host, load), Some(&victims)).is_ok()
-        };
-        let roomy = cluster.hosts_with_room(&mover.rules, &mover.load, Some(below));
-        let usable = |&host: &HostId| {
-            !scene.draining.contains(&host)
-                && !scene.excluded.contains(&host)
-                && mover.volumes.check(cluster.hosts[host].node).is_ok()
-        };
-        roomy.hosts.ones().filter(usable).find(fits)
     }
 
     fn check_node(&self, host: HostId) -> Verdict<'a> {

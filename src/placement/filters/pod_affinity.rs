@@ -62,13 +62,13 @@ fn carriers_of(cluster: &Cluster, term: &Term, carriers: Vec<(HostId, &Pod)>) ->
     Census::new(Subject::Shunning(term.clone()), domains, counts)
 }
 
-#[derive(Default)]
+#[derive(Clone)]
 pub struct PodAffinity {
     /// One for each term, though a pod counts only if it matches all of them.
     sought: Vec<Census>,
     seeks_its_own_kind: bool,
     /// It seeks its own kind and there is none yet, so it may go anywhere.
-    is_first: bool,
+    pub is_first: bool,
     shunned: Vec<Census>,
     repellers: Vec<Census>,
     /// Some term was passed over for want of the namespaces' labels.
@@ -99,6 +99,10 @@ impl PodAffinity {
 
     pub fn sought(&self) -> &[Census] {
         &self.sought
+    }
+
+    pub fn censuses_mut(&mut self) -> impl Iterator<Item = &mut Census> {
+        self.sought.iter_mut().chain(&mut self.shunned).chain(&mut self.repellers)
     }
 
     pub fn seeks_company(&self) -> bool {

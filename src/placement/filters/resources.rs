@@ -119,7 +119,7 @@ impl Amounts {
 }
 
 /// One bit for each resource of a demand that a node lacks: pods, CPU, memory, then the others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Shortage(u64);
 
 impl Shortage {

@@ -79,10 +79,11 @@ impl Constraint {
     }
 }
 
+#[derive(Clone)]
 pub struct Skew<'m> {
     constraint: &'m Constraint,
-    census: Census,
-    fewest: i64,
+    pub census: Census,
+    pub fewest: i64,
 }
 
 impl Skew<'_> {

@@ -8,7 +8,7 @@ use crate::snapshot::{Claim, Kind, Node, PersistentVolume, Pod, Snapshot};
 pub struct Volumes<'a> {
     pub claims: Vec<&'a Claim>,
     bound: Vec<&'a PersistentVolume>,
-    has_deleted_claim: bool,
+    pub has_deleted_claim: bool,
     pub doubt: Option<String>,
 }
 
@@ -47,7 +47,6 @@ impl<'a> Volumes<'a> {
     }
 
     pub fn check(&self, node: &Node) -> Verdict<'static> {
-        Reason::ClaimDeleted.unless(!self.has_deleted_claim)?;
         let mut affinities = self.bound.iter().filter_map(|volume| volume.node_affinity());
         Reason::VolumeAffinity.unless(affinities.all(|affinity| node_affinity::selects(affinity, node)))?;
         self.bound.iter().try_for_each(|volume| volume_zone::check(volume, node))

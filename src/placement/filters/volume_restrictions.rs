@@ -28,6 +28,7 @@ fn is_exclusive(claim: &Claim) -> bool {
 }
 
 pub fn check_claims(trial: &Trial, mover: &Mover, originals: Originals) -> Verdict<'static> {
+    Reason::ClaimDeleted.unless(!mover.volumes.has_deleted_claim)?;
     let scene = trial.scene;
     let is_taken = |claim: &Claim| {
         let mut users = scene.cluster.exclusive_claims().0.get(&claim.metadata.key()).into_iter().flatten();

@@ -55,3 +55,24 @@ fn no_node_is_ever_overfilled_and_no_stranded_pod_fits_the_rest() {
         }
     }
 }
+
+#[test]
+fn a_shared_survey_gives_each_node_its_own_answer() {
+    let names: Vec<_> = (0..60).map(|index| format!("n{index}")).collect();
+    let shy = term("podAntiAffinity", "web", "host", "");
+    let add = |world: World, name: &String| world.node(name, "").pod(&format!("web-{}", &name[1..]), name, &shy);
+    let full = || names.iter().fold(World::new("", ""), add);
+    let roomy = full().node("last", "").pod("old", "last", &cpu("3"));
+    let reasons = "0/60 nodes fit: 59 node(s) didn't match pod anti-affinity rules, 1 node(s) were unschedulable";
+    let stranded = Placement::Nowhere { reasons: reasons.into(), by_preemption: false };
+    for (world, expected) in
+        [(full(), stranded), (roomy, Placement::Fits { node: "last".into(), beside_original: true })]
+    {
+        let scheduler = Scheduler::new(&world.0);
+        for name in &names {
+            let movers = world.0.pods.on_node(name).map(AsRef::as_ref).collect();
+            let answers = scheduler.place(&Request { draining: vec![name], movers, ..Request::default() });
+            assert_eq!(answers, std::slice::from_ref(&expected));
+        }
+    }
+}
