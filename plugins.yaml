@@ -19,6 +19,7 @@ plugins:
         read -r _
       - $KUBECONFIG
       - --context=$CONTEXT
+      - --cluster=$CLUSTER
       - $NAME
       - --plan
   safe-drain:
@@ -29,7 +30,7 @@ plugins:
     # It shows its plan and asks by itself.
     confirm: false
     dangerous: true
-    args: [-c, *run, $KUBECONFIG, --context=$CONTEXT, $NAME]
+    args: [-c, *run, $KUBECONFIG, --context=$CONTEXT, --cluster=$CLUSTER, $NAME]
   safe-drain-restore:
     shortCut: Shift-U
     description: Undo safe drain
@@ -37,4 +38,4 @@ plugins:
     command: sh
     confirm: true
     dangerous: true
-    args: [-c, *run, $KUBECONFIG, --context=$CONTEXT, $NAME, --restore]
+    args: [-c, *run, $KUBECONFIG, --context=$CONTEXT, --cluster=$CLUSTER, $NAME, --restore]

@@ -1,6 +1,7 @@
 //! The command line: raw flags, and the options that they are resolved into once.
 
 mod args;
+pub mod completion;
 mod options;
 mod values;
 

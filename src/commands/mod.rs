@@ -40,6 +40,7 @@ impl<E: Into<anyhow::Error>> From<E> for Stop {
 const ERROR: u8 = 1;
 const USAGE: u8 = 2;
 const INTERRUPTED: u8 = 130;
+const WARNED: &str = "the server sent a warning, and --warnings-as-errors is set";
 
 /// Runs the mode, prints the result, and returns the exit status.
 pub async fn execute(mut options: Options) -> u8 {
@@ -92,5 +93,10 @@ async fn dispatch(options: &mut Options, ui: &Ui, account: &mut Account) -> Resu
         (Mode::Drain, Some(roll)) => roll::run(&mut run, roll).await,
     };
     watchdog.clean_up(run.lock.release()).await;
-    ending
+    let is_spoiled = options.connection.warnings_as_errors && run.server_warnings.any();
+    match ending {
+        Ok(Verdict::Ready) if is_spoiled => Err(anyhow::anyhow!(WARNED).into()),
+        Ok(Verdict::Done) if is_spoiled => Err(Stop::Incomplete(WARNED.into())),
+        ending => ending,
+    }
 }

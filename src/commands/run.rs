@@ -29,6 +29,7 @@ pub struct Run<'a> {
     survey: Option<Survey>,
     /// The person and the machine, for the Lease and the record.
     pub who: String,
+    pub server_warnings: Arc<connect::Warnings>,
 }
 
 impl<'a> Run<'a> {
@@ -63,6 +64,7 @@ impl<'a> Run<'a> {
             access: Arc::default(),
             survey: None,
             who,
+            server_warnings: connection.warnings,
         })
     }
 

@@ -200,7 +200,9 @@ fn parse_request_timeout(text: &str) -> Result<Duration, &'static str> {
         return Ok(Duration::from_secs(seconds.into()));
     }
     match text.parse::<kube::core::Duration>() {
-        Ok(duration) if !duration.is_negative() => Ok(duration.into()),
+        Ok(duration) if !duration.is_negative() && duration <= Duration::from_secs(u32::MAX.into()) => {
+            Ok(duration.into())
+        }
         _ => Err("expected a number of seconds, or a duration such as 500ms, 30s or 2m"),
     }
 }
@@ -257,7 +259,7 @@ mod tests {
     fn a_request_timeout_is_seconds_or_a_duration() {
         assert_eq!(parse_request_timeout("5"), Ok(Duration::from_secs(5)));
         assert_eq!(parse_request_timeout("1m30s"), Ok(Duration::from_secs(90)));
-        for bad in ["soon", "-1s", "1.5", "99999999999999999999999h"] {
+        for bad in ["soon", "-1s", "1.5", "9999999999h"] {
             assert!(parse_request_timeout(bad).is_err(), "{bad}");
         }
     }

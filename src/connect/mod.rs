@@ -23,6 +23,7 @@ pub use self::{
     explain::explain,
     flags::{ConnectionFlags, GoBool},
     kubeconfig::read as read_kubeconfig,
+    warnings::Warnings,
 };
 
 /// Receives what the connection has to tell the user.
@@ -44,6 +45,7 @@ pub struct Connection {
     /// The impersonated user, or else the kubeconfig's name for the credentials in use.
     pub user: Option<String>,
     pub request_timeout: Option<Duration>,
+    pub warnings: Arc<Warnings>,
 }
 
 /// Makes no request. A credential plugin runs here, so that a login is not cut short by the
@@ -57,13 +59,15 @@ pub async fn connect(flags: &ConnectionFlags, notify: Notify) -> Result<Connecti
         let user = endpoint.user_name.as_deref().unwrap_or("unnamed");
         format!("server {server}, context {context}, user {user}")
     });
-    let session = Session::open(&endpoint, notify, log).await?;
+    let warnings = Arc::new(Warnings::new(notify));
+    let session = Session::open(&endpoint, warnings.clone(), log).await?;
     Ok(Connection {
         client: session.into_client(),
         context: endpoint.context,
         server,
         user: endpoint.user_name,
         request_timeout: flags.request_timeout.filter(|limit| !limit.is_zero()),
+        warnings,
     })
 }
 

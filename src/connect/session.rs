@@ -9,29 +9,37 @@ use tokio::sync::Mutex;
 use tower::BoxError;
 
 use super::{
-    Log, Notify,
+    Log,
     credentials::{Credentials, SignedIn},
     endpoint::Endpoint,
     explain::root_cause,
     warnings::Warnings,
 };
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0:#}")]
-pub struct RenewalError(anyhow::Error);
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct RenewalError {
+    message: String,
+    at: Instant,
+}
+
+struct State {
+    signed_in: Arc<SignedIn>,
+    last_failure: Option<RenewalError>,
+}
 
 pub struct Session {
     credentials: Credentials,
-    current: Mutex<Arc<SignedIn>>,
-    warnings: Warnings,
+    state: Mutex<State>,
+    warnings: Arc<Warnings>,
     log: Log,
 }
 
 impl Session {
-    pub async fn open(endpoint: &Endpoint, notify: Notify, log: Log) -> Result<Self> {
+    pub async fn open(endpoint: &Endpoint, warnings: Arc<Warnings>, log: Log) -> Result<Self> {
         let credentials = Credentials::new(endpoint, log.clone())?;
-        let current = Mutex::new(Arc::new(credentials.sign_in(None).await?));
-        Ok(Self { credentials, current, warnings: Warnings::new(notify), log })
+        let state = Mutex::new(State { signed_in: Arc::new(credentials.sign_in(None).await?), last_failure: None });
+        Ok(Self { credentials, state, warnings, log })
     }
 
     pub fn into_client(self) -> kube::Client {
@@ -40,9 +48,10 @@ impl Session {
     }
 
     async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
-        let mut signed_in = self.current.lock().await.clone();
+        let started = Instant::now();
+        let mut signed_in = self.state.lock().await.signed_in.clone();
         if signed_in.has_expired() {
-            signed_in = self.renew(signed_in).await?;
+            signed_in = self.renew(signed_in, started).await?;
         }
         let (head, body) = request.into_parts();
         let spare = body.try_clone().filter(|_| self.credentials.can_renew());
@@ -51,25 +60,32 @@ impl Session {
         match spare {
             // The server did nothing with a request that it could not authenticate.
             Some(again) if response.status() == StatusCode::UNAUTHORIZED => {
-                let renewed = self.renew(signed_in).await?;
+                let renewed = self.renew(signed_in, started).await?;
                 self.exchange(&renewed, again).await
             }
             _ => Ok(response),
         }
     }
 
-    /// Requests that found the same credential stale share one renewal. It is a task of its own so
-    /// that a slow plugin outlives the deadline of the request that started it.
-    async fn renew(self: &Arc<Self>, stale: Arc<SignedIn>) -> Result<Arc<SignedIn>, BoxError> {
+    /// Requests in flight share one renewal, or its failure. It is a task of its own so that a slow
+    /// plugin outlives the deadline of the request that started it.
+    async fn renew(self: &Arc<Self>, stale: Arc<SignedIn>, started: Instant) -> Result<Arc<SignedIn>, BoxError> {
         let session = self.clone();
         let renewal = tokio::spawn(async move {
-            let mut current = session.current.lock().await;
-            if Arc::ptr_eq(&current, &stale) {
-                *current = Arc::new(session.credentials.sign_in(Some(&stale)).await?);
+            let mut state = session.state.lock().await;
+            if Arc::ptr_eq(&state.signed_in, &stale) {
+                if let Some(failure) = state.last_failure.clone().filter(|failure| failure.at > started) {
+                    return Err(failure);
+                }
+                let renewed = session.credentials.sign_in(Some(&stale)).await.map_err(|error| {
+                    let failure = RenewalError { message: format!("{error:#}"), at: Instant::now() };
+                    state.last_failure.insert(failure).clone()
+                })?;
+                state.signed_in = Arc::new(renewed);
             }
-            Ok(current.clone())
+            Ok(state.signed_in.clone())
         });
-        Ok(renewal.await?.map_err(RenewalError)?)
+        Ok(renewal.await??)
     }
 
     async fn exchange(&self, signed_in: &SignedIn, mut request: Request<Body>) -> Result<Response<Body>, BoxError> {

@@ -15,11 +15,15 @@ pub struct Warnings {
 }
 
 impl Warnings {
-    pub fn new(notify: Notify) -> Self {
+    pub(super) fn new(notify: Notify) -> Self {
         Self { seen: Mutex::default(), notify }
     }
 
-    pub fn report(&self, headers: &HeaderMap) {
+    pub fn any(&self) -> bool {
+        !self.seen.lock().unwrap_or_else(PoisonError::into_inner).is_empty()
+    }
+
+    pub(super) fn report(&self, headers: &HeaderMap) {
         for header in headers.get_all(WARNING) {
             for text in texts(&String::from_utf8_lossy(header.as_bytes())) {
                 if self.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {

@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use super::*;
-use crate::connect::{Notice, explain};
+use crate::connect::{Notice, Notify, explain};
 
 type Shared<T> = Arc<std::sync::Mutex<Vec<T>>>;
 
@@ -50,7 +50,10 @@ impl Scene {
         };
         let notices = self.notices.clone();
         let notify: Notify = Arc::new(move |notice| notices.lock().unwrap().push(notice));
-        Session::open(&endpoint, notify.clone(), Log(Some(notify))).await.unwrap().into_client()
+        Session::open(&endpoint, Arc::new(Warnings::new(notify.clone())), Log(Some(notify)))
+            .await
+            .unwrap()
+            .into_client()
     }
 
     fn file(&self, name: &str) -> PathBuf {
@@ -110,11 +113,14 @@ async fn a_second_refusal_is_final() {
 }
 
 #[tokio::test]
-async fn a_failed_renewal_names_the_plugin_and_is_tried_again() {
+async fn a_failed_renewal_is_shared_and_a_later_request_tries_again() {
     let scene = Scene::answering(200).await;
     let client = scene.client(scene.plugin(r#"[ $run = 2 ] && exit 1; status="token: hush-$run""#)).await;
-    let message = explain("SERVER", &send(&client).await.unwrap_err());
-    assert!(message.starts_with("cannot sign in to SERVER: the credential plugin sh failed"), "{message}");
+    for result in join_all([(); 8].map(|()| send(&client))).await {
+        let message = explain("SERVER", &result.unwrap_err());
+        assert!(message.starts_with("cannot sign in to SERVER: the credential plugin sh failed"), "{message}");
+    }
+    assert_eq!(scene.plugin_runs(), 2);
     assert_eq!(send(&client).await.unwrap(), 200);
 }
 
