@@ -71,7 +71,7 @@ impl<'t, 'a> Filters<'t, 'a> {
             trial,
             mover,
             tolerates_cordon: mover.rules.tolerates_cordon(),
-            claims: volume_restrictions::check_claims(trial, mover, originals),
+            claims: volume_restrictions::check_claims(trial, mover, originals, |_, _| false),
             spread: mover.spread.iter().map(|constraint| constraint.during(trial, originals)).collect(),
             affinity: mover.affinity.during(trial, &mover.pod, originals),
         }

@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 
 use super::Filters;
+use super::volume_restrictions::check_claims;
 use crate::placement::census::{Subject, Victims};
 use crate::placement::cluster::HostId;
 use crate::placement::load::Load;
+use crate::placement::trial::Originals;
 use crate::snapshot::Pod;
 
 impl Filters<'_, '_> {
@@ -25,7 +27,12 @@ impl Filters<'_, '_> {
             let count = &|subject: &Subject| {
                 trial.occupants(host).filter(is_victim).filter(|pod| subject.includes(snapshot, pod)).count()
             };
-            self.check_among(host, &self.with_nominees(host, load), Some(&Victims { below, count })).is_ok()
+            let mut filters = Cow::Borrowed(self);
+            if self.claims.is_err() {
+                let is_victim = |home, pod: &Pod| home == host && is_victim(&pod);
+                filters.to_mut().claims = check_claims(trial, mover, Originals::Gone, is_victim);
+            }
+            filters.check_among(host, &self.with_nominees(host, load), Some(&Victims { below, count })).is_ok()
         };
         let roomy = cluster.hosts_with_room(&mover.rules, &mover.load, Some(below));
         roomy.hosts.ones().filter(|host| !scene.draining.contains(host) && !scene.excluded.contains(host)).find(fits)

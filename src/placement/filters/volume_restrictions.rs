@@ -2,21 +2,21 @@
 
 use std::collections::HashMap;
 
-use crate::placement::cluster::Cluster;
+use crate::placement::cluster::{Cluster, HostId};
 use crate::placement::mover::Mover;
 use crate::placement::reason::{Reason, Verdict};
 use crate::placement::trial::{Originals, Trial};
 use crate::snapshot::{Claim, InlineDisk, Key, Pod};
 
 /// The pods that use each ReadWriteOncePod claim.
-pub struct ExclusiveClaims<'a>(HashMap<Key, Vec<&'a Pod>>);
+pub struct ExclusiveClaims<'a>(HashMap<Key, Vec<(HostId, &'a Pod)>>);
 
 impl<'a> ExclusiveClaims<'a> {
     pub fn new(cluster: &Cluster<'a>) -> Self {
         let mut users = HashMap::<_, Vec<_>>::new();
-        for (_, pod) in cluster.residents() {
+        for (host, pod) in cluster.residents() {
             for claim in cluster.snapshot.claims_of(pod).filter(|claim| is_exclusive(claim)) {
-                users.entry(claim.metadata.key()).or_default().push(pod);
+                users.entry(claim.metadata.key()).or_default().push((host, pod));
             }
         }
         Self(users)
@@ -27,14 +27,21 @@ fn is_exclusive(claim: &Claim) -> bool {
     claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod")
 }
 
-pub fn check_claims(trial: &Trial, mover: &Mover, originals: Originals) -> Verdict<'static> {
+/// `is_victim` tells which pods to take as preempted.
+pub fn check_claims(
+    trial: &Trial,
+    mover: &Mover,
+    originals: Originals,
+    is_victim: impl Fn(HostId, &Pod) -> bool,
+) -> Verdict<'static> {
     Reason::ClaimDeleted.unless(!mover.volumes.has_deleted_claim)?;
     let scene = trial.scene;
     let is_taken = |claim: &Claim| {
-        let mut users = scene.cluster.exclusive_claims().0.get(&claim.metadata.key()).into_iter().flatten();
-        let mut arrived = trial.arrivals.iter().flat_map(|(other, _)| &other.volumes.claims);
-        users.any(|pod| originals == Originals::InPlace || !scene.has_left(pod))
-            || arrived.any(|other| std::ptr::eq(*other, claim))
+        let found = scene.cluster.exclusive_claims().0.get(&claim.metadata.key()).into_iter().flatten().copied();
+        let found = found.filter(|(_, pod)| originals == Originals::InPlace || !scene.has_left(pod));
+        let has_it = |other: &Mover| other.volumes.claims.iter().any(|own| std::ptr::eq(*own, claim));
+        let arrived = trial.arrivals.iter().filter(|(other, _)| has_it(other)).map(|(other, host)| (*host, &other.pod));
+        found.chain(arrived).any(|(host, pod)| !is_victim(host, pod))
     };
     Reason::ClaimInUse.unless(!mover.volumes.claims.iter().any(|claim| is_exclusive(claim) && is_taken(claim)))
 }
