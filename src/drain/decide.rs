@@ -13,7 +13,7 @@ use super::{Command, Drain, Outcome, Request, answer, surge};
 use crate::event::{Event, EventKind};
 use crate::plan::budgets::operators::{self, Keeper};
 use crate::plan::budgets::{self, Standing};
-use crate::plan::{self, Code, Finding, Inputs, Rank, Role, Severity, Stay, SurgeMode, rules};
+use crate::plan::{self, Code, Finding, Inputs, Rank, Replacement, Role, Severity, Stay, SurgeMode, rules};
 use crate::snapshot::{Budget, Key, Pod, Str, WorkloadId};
 use crate::stored::Record;
 use crate::text::elapsed;
@@ -247,7 +247,7 @@ impl<'a> Pass<'a> {
         let tally = self.tally(pod);
         let (is_last, owed, room) = (tally.up + own <= 1, tally.owed.saturating_sub(own), tally.room + own);
         let has_starting_pod = tally.has_starting_pod;
-        if is_behind_in_budget || is_behind(tally.next_in_line.as_ref()) {
+        if is_behind_in_budget || tally.has_surplus || is_behind(tally.next_in_line.as_ref()) {
             return Some(Next::Wait(Wait::Turn));
         }
         let mode = inputs.settings.surge_for(&entry.workload);
@@ -267,7 +267,9 @@ impl<'a> Pass<'a> {
         if is_paced {
             return Some(Next::Wait(Wait::Pace));
         }
-        (is_last && !pod.may_go_dark && entry.workload.is_replicated()).then(|| self.unplanned_outage(pod)).flatten()
+        (is_last && !pod.may_go_dark && entry.workload.is_replicated() && entry.replacement != Replacement::None)
+            .then(|| self.unplanned_outage(pod))
+            .flatten()
     }
 
     fn unplanned_outage(&mut self, pod: &Tracked) -> Option<Next> {

@@ -37,7 +37,7 @@ pub enum Command {
     Record(Str, PodRecord),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, strum::IntoStaticStr)]
 pub enum Request {
     SaveManifest,
     /// A dry run of the eviction, to hear from webhooks before a surge changes anything.

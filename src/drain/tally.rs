@@ -21,6 +21,8 @@ pub(super) struct Tally {
     /// Pods that it had and should have again.
     pub owed: u32,
     pub has_starting_pod: bool,
+    /// Its ReplicaSets are about to delete a serving pod, and which one is not known.
+    pub has_surplus: bool,
     /// Pods that are released, or about to be.
     pub surging: u32,
     /// A released pod has its replacement; another release would take that away again.
@@ -51,12 +53,14 @@ impl Tally {
             let is_releasing = matches!(pod.in_flight, Some((Request::Probe | Request::Release(..), _)));
             !pod.is_leaving() && (is_releasing || pod.entry.pod.is_released())
         });
+        let scale = snapshot.replica_sets.controlled_by(&id.uid).map(|set| set.replicas()).reduce(u32::saturating_add);
         let mut tally = Self {
             up,
             up_elsewhere: all().filter(|pod| is_up(pod) && !drain.nodes.contains_key(pod.node())).count() as u32,
             room: pace(snapshot, id).saturating_sub(wanted.saturating_sub(up + plan.excused + lost)),
             owed: plan.had.saturating_sub(written_off).min(wanted).saturating_sub(up),
             has_starting_pod: plan.excused == 0 && lost == 0 && members.iter().any(|pod| is_starting(pod, inputs.now)),
+            has_surplus: scale.is_some_and(|scale| members.iter().filter(|pod| is_up(pod)).count() as u32 > scale),
             surging,
             ..Self::default()
         };

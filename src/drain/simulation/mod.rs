@@ -53,6 +53,8 @@ struct Trial {
     floors: BTreeMap<WorkloadId, u32>,
     faults_left: u32,
     has_late_pod: bool,
+    /// What the server was asked, to make sense of a failure by.
+    log: Vec<String>,
 }
 
 impl Trial {
@@ -71,6 +73,7 @@ impl Trial {
             floors: BTreeMap::new(),
             faults_left,
             has_late_pod: false,
+            log: Vec::new(),
         }
     }
 
@@ -80,6 +83,7 @@ impl Trial {
 
     fn plan(&mut self) -> Plan {
         self.model.read();
+        self.log.push(format!("plan {:?} {:?}", self.targets, self.settings.surge));
         Planner::new(self.inputs()).plan(&self.targets)
     }
 
@@ -113,7 +117,12 @@ impl Trial {
 
     fn check_floors(&self) {
         for (id, floor) in &self.floors {
-            assert!(self.ready(id) >= *floor, "{id} fell to {} ready pods, below {floor}", self.ready(id));
+            assert!(
+                self.ready(id) >= *floor,
+                "{id} fell to {} ready pods, below {floor}: {:#?}",
+                self.ready(id),
+                self.log
+            );
         }
     }
 
@@ -167,6 +176,9 @@ impl Trial {
     }
 
     fn serve(&mut self, command: &Command) -> (Answer, Option<Arc<Pod>>) {
+        if let Command::Pod(pod, request) = command {
+            self.log.push(format!("{} {}", pod.metadata.name, <&str>::from(request)));
+        }
         if !self.has_fault(6) {
             return self.model.serve(command);
         }

@@ -57,7 +57,8 @@ impl Standing {
         })
     }
 
-    fn worked_out(snapshot: &Snapshot, budget: &Budget) -> Self {
+    /// What the controller will make of the pods as they are.
+    pub fn worked_out(snapshot: &Snapshot, budget: &Budget) -> Self {
         let pods = selected(snapshot, budget);
         let scale = || {
             let owned = pods.iter().filter(|pod| pod.metadata.controller().is_some());

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::availability::recovering;
 use super::{Code, Finding, Inputs, Plan, PodPlan, Remedy, Severity, SurgeMode};
-use crate::snapshot::{Budget, Key, Pod};
+use crate::snapshot::{Budget, Key, Pod, WorkloadId};
 use crate::text::count;
 use operators::Keeper;
 
@@ -76,11 +76,18 @@ impl<'a> Ledger<'a> {
     fn open(inputs: Inputs<'a>, plan: &Plan, budget: &'a Budget) -> Self {
         let standing = Standing::of(inputs.snapshot, budget);
         let awaited = plan.nodes.iter().flat_map(|node| &node.record).flat_map(|record| &record.pods.replacements);
-        let is_covered = |id: &&_| inputs.snapshot.members(id).iter().any(|pod| budget.selects(pod));
-        let covered = awaited.map(|awaited| &awaited.workload).unique().filter(is_covered);
-        let returning = covered.map(|id| recovering(inputs, plan, id)).fold(0, i32::saturating_add_unsigned);
-        let slack = standing.slack().saturating_add(returning);
-        let room = if returning > 0 { standing.allowed.max(slack) } else { standing.allowed };
+        let is_covered = |id: &&WorkloadId| {
+            let mut pods = inputs.snapshot.members(id).into_iter().chain(inputs.snapshot.released_from(id));
+            pods.any(|pod| budget.selects(pod))
+        };
+        let covered: Vec<_> = awaited.map(|awaited| &awaited.workload).unique().filter(is_covered).collect();
+        let (mut room, mut slack) = (standing.allowed, standing.slack());
+        // An unfinished drain has spent from this budget, and the status may be in mid-stride.
+        if !covered.is_empty() && standing.failure.is_none() {
+            let settled = Standing::worked_out(inputs.snapshot, budget).slack();
+            slack = covered.iter().map(|id| recovering(inputs, plan, id)).fold(settled, i32::saturating_add_unsigned);
+            room = room.max(slack);
+        }
         Self { inputs, budget, standing, room, slack, lost: 0 }
     }
 
