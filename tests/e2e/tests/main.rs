@@ -1,4 +1,21 @@
 //! The built plugin against a real control plane: one module for each topic.
 
+mod budgets;
+mod capacity;
+mod consent;
 mod differential;
+mod dumps;
+mod faults;
+mod findings;
+mod incidents;
+mod kubectl_flags;
+mod output;
+mod pace;
+mod record;
+mod rights;
+mod roll;
+mod support;
+mod surge;
+mod targets;
 mod the_lab;
+mod turns;

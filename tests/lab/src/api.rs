@@ -68,14 +68,21 @@ impl Api {
             Method::PATCH => "application/strategic-merge-patch+json",
             _ => "application/json",
         };
-        let request = Request::builder()
-            .method(method)
-            .uri(path)
-            .header(header::CONTENT_TYPE, format)
-            .body(body.map(Value::to_string).unwrap_or_default().into_bytes())
-            .map_err(ApiError::unanswered)?;
-        let answer = tokio::time::timeout(PATIENCE, self.client.request_text(request));
-        match answer.await.map_err(ApiError::unanswered)? {
+        let attempt = async || {
+            let request = Request::builder()
+                .method(&method)
+                .uri(path)
+                .header(header::CONTENT_TYPE, format)
+                .body(body.map(Value::to_string).unwrap_or_default().into_bytes())
+                .map_err(ApiError::unanswered)?;
+            tokio::time::timeout(PATIENCE, self.client.request_text(request)).await.map_err(ApiError::unanswered)
+        };
+        let mut answer = attempt().await?;
+        // The server closes an idle connection at the same age as the pool drops it.
+        if matches!(answer, Err(kube::Error::Service(_))) {
+            answer = attempt().await?;
+        }
+        match answer {
             Ok(text) => Ok(serde_json::from_str(&text).unwrap_or(Value::String(text))),
             Err(kube::Error::Api(status)) => Err(ApiError { code: Some(status.code), message: status.message }),
             Err(error) => Err(ApiError::unanswered(error)),

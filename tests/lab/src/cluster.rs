@@ -101,7 +101,9 @@ impl Lab {
                 _ => workloads.push(object),
             }
         }
-        self.create_all(grounds);
+        for claim in self.create_all(grounds).iter().filter(|claim| claim["spec"]["volumeName"].is_string()) {
+            wait_until("a claim to be bound", || self.get(claim.kind(), &claim.id())["status"]["phase"] == "Bound");
+        }
         self.create_all(workloads);
         self.settle();
         // A pod's events refresh only one of its budgets, so they come when the pods are at rest.
@@ -117,12 +119,6 @@ impl Lab {
     /// What has happened to pods since the cluster last settled.
     pub fn history(&self) -> History {
         self.kubelets().history()
-    }
-
-    /// Waits until that many pods have been told to stop.
-    #[track_caller]
-    pub fn await_terminations(&self, count: usize) {
-        wait_until("pods to be told to stop", || self.kubelets().seen_so_far().terminations.len() >= count);
     }
 
     pub fn pods_on(&self, node: &str) -> Vec<Object> {

@@ -65,10 +65,14 @@ fn selected<'a>(object: &Object, pods: &'a [Object]) -> Vec<&'a Object> {
     else {
         return Vec::new();
     };
-    let is_budget = object.kind() == Kind::PodDisruptionBudget;
+    let is_its_own = |pod: &Object| match object.kind() {
+        Kind::PodDisruptionBudget => true,
+        Kind::Deployment => pod.controller_kind() == Some("ReplicaSet"),
+        _ => pod.controller_kind() == object["kind"].as_str(),
+    };
     pods.iter()
         .filter(|pod| pod.namespace() == object.namespace() && !pod.is_terminating())
-        .filter(|pod| (is_budget || pod.controller_kind().is_some()) && selector.matches(&pod.labels()))
+        .filter(|pod| is_its_own(pod) && selector.matches(&pod.labels()))
         .collect()
 }
 

@@ -1,0 +1,242 @@
+//! A command on each node in turn.
+
+use std::fs;
+
+use lab::*;
+
+use crate::support::*;
+
+const POOL: [&str; 3] = ["node-a", "node-b", "node-c"];
+/// Shell that appends the node's name to the file `serviced`.
+const NOTE: &str = r#"echo "$NODE_NAME" >> serviced"#;
+/// Shell that prints every cordoned node on one line.
+const CORDONED: &str = "echo $(kubectl get nodes --field-selector spec.unschedulable=true -o name)";
+
+fn pool(objects: impl IntoIterator<Item = Object>) -> Lab {
+    Lab::with(POOL.map(|name| node(name).labelled("pool", "old")).into_iter().chain(objects))
+}
+
+fn roll(lab: &Lab, arguments: &str, script: &str) -> Invocation {
+    lab.drain(arguments).args("-- sh -c").arg(script)
+}
+
+fn serviced(lab: &Lab) -> Vec<String> {
+    fs::read_to_string(lab.home().join("serviced")).unwrap_or_default().lines().map(str::to_owned).collect()
+}
+
+/// Fails on `node-b` until the file `fixed` exists.
+fn failing_roll(lab: &Lab, arguments: &str) -> Invocation {
+    roll(lab, &format!("-l pool=old {arguments}"), &format!("{NOTE}; test -e fixed -o $NODE_NAME != node-b"))
+}
+
+fn await_command(run: &mut Run, lab: &Lab) {
+    run.await_until("the command has run", || !serviced(lab).is_empty());
+}
+
+#[test]
+fn each_node_is_drained_serviced_and_returned() {
+    let lab = pool([deployment("web", 6).starts_in(0.3), budget("web").max_unavailable(2), deployment("single", 1)]);
+    let pods = "$(kubectl get pods -A -o name --field-selector spec.nodeName=$NODE_NAME)";
+    let outcome = roll(&lab, "-l pool=old", &format!("echo chatter; {CORDONED} {pods} >> serviced")).exits(Exit::Done);
+    assert_eq!(serviced(&lab), POOL.map(|name| format!("node/{name}")));
+    assert_eq!(outcome.report().verdict, Verdict::Done);
+    assert!(outcome.stderr.lines().any(|line| line.contains("node-b") && line.contains("chatter")), "{outcome}");
+    assert_no_trace(&lab);
+    assert_no_outage(&lab);
+}
+
+#[test]
+fn the_command_gets_its_node_and_no_shell() {
+    let lab = Lab::with([node("node-a").internal_ip("198.51.100.7")]);
+    let script = r#"printf '%s\n' "$NODE_NAME" "$NODE_IP" "$@" > serviced"#;
+    roll(&lab, "node-a", script).args("sh 'root@{node}:{node}' '$HOME; *' --plan").exits(Exit::Done);
+    assert_eq!(serviced(&lab), ["node-a", "198.51.100.7", "root@node-a:node-a", "$HOME; *", "--plan"]);
+}
+
+#[test]
+fn the_command_never_runs_in_a_plan_or_on_a_node_that_is_not_drained() {
+    let lab = Lab::crowded([stateful_set("db", 1).slow_to_stop()]);
+    roll(&lab, "node-a --plan", NOTE).exits(Exit::Done);
+    roll(&lab, "node-a --timeout 5s", NOTE).exits(Exit::Incomplete);
+    assert_eq!(serviced(&lab), [""; 0]);
+}
+
+#[test]
+fn a_command_that_does_not_exist_fails_the_roll() {
+    let lab = pool([]);
+    let outcome = lab.drain("-l pool=old -- ./no-such-program").start().finish_within(PATIENCE).says("no-such-program");
+    assert!(outcome.is(Exit::Error) || outcome.is(Exit::Incomplete), "{outcome}");
+    assert!(!lab.is_cordoned("node-b"));
+}
+
+#[test]
+fn a_failure_stops_the_roll_and_the_same_command_line_resumes() {
+    let lab = pool([deployment("web", 3)]);
+    failing_roll(&lab, "").exits(Exit::Incomplete);
+    assert_eq!(POOL.map(|node| lab.is_cordoned(node)), [false, true, false]);
+    assert!(!lab.get(Kind::Node, "node-a").to_string().contains("fixed"), "the command itself was stored");
+
+    lab.write("fixed", "");
+    let resumed = failing_roll(&lab, "").exits(Exit::Done).report();
+    assert!(resumed.findings.iter().any(|finding| finding.severity == Severity::Warning && finding.mentions("node-a")));
+    assert_eq!(serviced(&lab), ["node-a", "node-b", "node-b", "node-c"]);
+    assert_no_trace(&lab);
+    failing_roll(&lab, "").exits(Exit::Done);
+    assert_eq!(serviced(&lab).len(), 4 + 3);
+}
+
+#[test]
+fn restart_or_another_command_skips_nothing() {
+    for restarts in [true, false] {
+        let lab = pool([]);
+        failing_roll(&lab, "").exits(Exit::Incomplete);
+        lab.write("fixed", "");
+        if restarts { failing_roll(&lab, "--restart") } else { roll(&lab, "-l pool=old", NOTE) }.exits(Exit::Done);
+        assert_eq!(serviced(&lab).len(), 2 + 3);
+        assert_no_trace(&lab);
+    }
+}
+
+#[test]
+fn restore_clears_a_roll_that_was_killed() {
+    let lab = pool([]);
+    let mut run = roll(&lab, "-l pool=old", &format!("{NOTE}; test $NODE_NAME = node-a || sleep 600")).start();
+    run.await_until("the second command runs", || serviced(&lab).len() == 2);
+    let taints = lab.get(Kind::Node, "node-c")["spec"]["taints"].to_string();
+    assert!(taints.contains("PreferNoSchedule"), "a node still to come has the taints {taints}");
+    assert_eq!(lock_holder(&lab, "kube-system/safe-drain"), None);
+    run.kill();
+    lab.drain("-l pool=old --restore").exits(Exit::Done);
+    assert_no_trace(&lab);
+}
+
+#[test]
+fn an_interrupt_during_the_command_leaves_that_node_cordoned() {
+    let lab = pool([]);
+    let mut run = roll(&lab, "-l pool=old", &format!("{NOTE}; exec sleep 600")).start();
+    await_command(&mut run, &lab);
+    run.signal(Signal::TERM);
+    assert_eq!(run.exits(Exit::Interrupted).report().verdict, Verdict::Interrupted);
+    assert_eq!(POOL.map(|node| lab.is_cordoned(node)), [true, false, false]);
+}
+
+#[test]
+fn nodes_go_several_at_once_but_one_zone_at_a_time() {
+    let zones = [("a1", "east"), ("a2", "west"), ("a3", "east"), ("a4", "west"), ("a5", "east")];
+    let lab = Lab::with(zones.map(|(name, zone)| node(name).labelled(ZONE, zone)));
+    roll(&lab, "a1 a2 a3 a4 a5 --max-unavailable 40%", &format!("{CORDONED} >> serviced")).exits(Exit::Done);
+    let together: Vec<Vec<_>> = serviced(&lab)
+        .iter()
+        .map(|line| zones.iter().filter(|(name, _)| line.contains(name)).map(|(_, zone)| *zone).collect())
+        .collect();
+    assert_eq!(together.iter().map(Vec::len).max(), Some(2));
+    assert!(together.iter().all(|down| down.iter().all(|zone| *zone == down[0])), "{together:?}");
+}
+
+#[test]
+fn control_plane_nodes_go_alone() {
+    let lab = Lab::with(POOL.map(|name| node(name).labelled("node-role.kubernetes.io/control-plane", "")));
+    roll(&lab, "node-a node-b node-c --max-unavailable 3", &format!("{CORDONED} >> serviced")).exits(Exit::Done);
+    assert_eq!(serviced(&lab), POOL.map(|name| format!("node/{name}")));
+}
+
+#[test]
+fn pods_prefer_nodes_that_are_finished() {
+    let lab = pool([node("node-d").labelled("pool", "old"), deployment("web", 12)]);
+    let on_first = lab.pods_on("node-a").len();
+    roll(&lab, "-l pool=old", "true").exits(Exit::Done);
+    assert!(lab.history().terminations.len() <= 12 + on_first);
+}
+
+#[test]
+fn a_host_that_is_shutting_down_still_looks_ready_and_is_not_trusted() {
+    let lab = pool([]);
+    lab.kubelets().start_heartbeat("node-a");
+    lab.kubelets().power_off("node-a");
+    roll(&lab, "-l pool=old --settle 1s --stall-timeout 5s", NOTE).exits(Exit::Incomplete);
+    assert_eq!(serviced(&lab), ["node-a"]);
+    assert!(lab.is_cordoned("node-a"));
+}
+
+#[test]
+fn a_node_is_back_with_a_new_boot_id_or_steady_heartbeats() {
+    let lab = pool([]);
+    lab.kubelets().start_heartbeat("node-a");
+    roll(&lab, "node-a --settle 2s", "true").exits(Exit::Done);
+    let mut run = roll(&lab, "node-a --settle 1h", NOTE).start();
+    await_command(&mut run, &lab);
+    lab.kubelets().boot("node-a");
+    run.exits(Exit::Done);
+    assert_no_trace(&lab);
+}
+
+#[test]
+fn waiting_for_a_reboot_insists_on_one_and_forgives_a_dropped_ssh() {
+    let lab = pool([]);
+    roll(&lab, "node-a", "exit 255").exits(Exit::Incomplete);
+    roll(&lab, "node-a --wait-for-reboot --stall-timeout 2s", "exit 255").exits(Exit::Incomplete);
+    let mut run = roll(&lab, "node-a --wait-for-reboot", &format!("{NOTE}; exit 255")).start();
+    await_command(&mut run, &lab);
+    lab.kubelets().lose("node-a");
+    lab.kubelets().boot("node-a");
+    run.exits(Exit::Done);
+    assert!(!lab.is_cordoned("node-a"));
+}
+
+#[test]
+fn a_node_is_not_back_until_its_daemons_are_ready() {
+    let lab = pool([daemon_set("network")]);
+    let mut run = roll(&lab, "-l pool=old --wait-for-reboot", NOTE).start();
+    await_command(&mut run, &lab);
+    let daemon = lab.pods_on("node-a").remove(0);
+    lab.kubelets().set_ready(&daemon, false);
+    lab.kubelets().boot("node-a");
+    run.await_output("shop/network");
+    assert!(lab.is_cordoned("node-a"));
+    lab.kubelets().set_ready(&daemon, true);
+    run.await_until("the next node's turn", || lab.is_cordoned("node-b"));
+}
+
+#[test]
+fn a_stranded_pod_recovers_before_the_next_node_starts() {
+    let lab = pool([deployment("quorum", 3).one_per_node().starts_in(0.7), budget("quorum").max_unavailable(1)]);
+    lab.plan("node-a").exits(Exit::Blocked);
+    roll(&lab, "-l pool=old", "true").exits(Exit::Done).finds("no-capacity", Severity::Warning, "shop/quorum");
+    assert_eq!(lab.history().fewest_ready("quorum"), 2);
+    assert!(lab.history().has_recovered());
+}
+
+#[test]
+fn a_node_that_the_command_deletes_is_not_awaited() {
+    let lab = pool([deployment("web", 2)]);
+    let outcome = lab.drain("node-a node-b --wait-for-reboot -- kubectl delete node {node}").exits(Exit::Done);
+    assert_eq!(outcome.report().node_names(), ["node-a", "node-b"]);
+    assert_eq!(lab.pods_on("node-c").len(), 2);
+}
+
+#[test]
+fn a_blocker_that_appears_later_in_the_roll_stops_it() {
+    let lab = pool([]);
+    lab.write("late.json", pod("latecomer", "node-b").to_string());
+    let outcome = roll(&lab, "-l pool=old", &format!("{NOTE}; kubectl create -f late.json")).exits(Exit::Incomplete);
+    outcome.finds("unmanaged-pod", Severity::Blocker, "latecomer");
+    assert_eq!(serviced(&lab), ["node-a"]);
+    assert_eq!(lab.apps_on("node-b"), ["latecomer"]);
+}
+
+#[test]
+fn somebody_elses_cordon_outlives_the_roll() {
+    let lab = pool([]);
+    lab.set_cordon("node-b", true);
+    roll(&lab, "-l pool=old", "true").exits(Exit::Done);
+    assert_eq!(POOL.map(|node| lab.is_cordoned(node)), [false, true, false]);
+}
+
+#[test]
+fn targets_that_share_an_address_are_refused() {
+    let lab = Lab::with(["node-a", "node-z"].map(|name| node(name).internal_ip("198.51.100.7")));
+    let outcome = roll(&lab, "198.51.100.7 --allow duplicate-ip", NOTE).start().finish_within(PATIENCE);
+    assert!(!outcome.status.success(), "{outcome}");
+    assert_eq!(serviced(&lab), [""; 0]);
+    assert_untouched(&lab);
+}
