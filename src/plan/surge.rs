@@ -22,7 +22,7 @@ pub enum Refusal {
     SoleWriter(Str),
     #[error("the {0} {1} selects on pod-template-hash")]
     SelectedByHash(Kind, Str),
-    #[error("one more pod would exceed {0}")]
+    #[error("the {0}")]
     Quota(String),
     #[error("no other node fits a second copy")]
     NoRoom,

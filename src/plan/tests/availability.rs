@@ -27,7 +27,7 @@ fn each_refusal_to_surge_is_explained() {
             ),
             "NetworkPolicy n",
         ),
-        (one("", "").add(|s| &mut s.quotas, "q", "status: {hard: {pods: 1}, used: {pods: 1}}"), "would exceed"),
+        (one("", "").add(|s| &mut s.quotas, "q", "status: {hard: {pods: 1}, used: {pods: 1}}"), "ResourceQuota"),
         (
             one("", "").add(
                 |s| &mut s.replica_sets,
