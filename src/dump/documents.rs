@@ -9,6 +9,7 @@ use super::limits::Meter;
 const CHUNK: usize = 64 << 10;
 const LOG_START: &[u8] = b"==== START logs for ";
 const LOG_END: &[u8] = b"==== END logs for ";
+const SIGN_OFF: &[u8] = b"Cluster info dumped to ";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Indentation {
@@ -106,7 +107,7 @@ impl<R: Read> Documents<R> {
         (self.is_exhausted, self.is_mid_line) = (length == 0, !ends_line);
         self.lines += u64::from(ends_line);
         if starts_line {
-            self.is_in_comment = matches!(line.first(), Some(b'#' | b'%'));
+            self.is_in_comment = matches!(line.first(), Some(b'#' | b'%')) || line.starts_with(SIGN_OFF);
             self.is_in_log |= line.starts_with(LOG_START);
         }
         if self.is_in_log || self.is_in_comment {

@@ -47,11 +47,17 @@ pub struct Entry<'c> {
     collector: &'c mut Collector,
     /// What the enclosing list says of its items; `None` for a whole document.
     listed_as: Option<Sort>,
+    /// YAML that stops halfway is still YAML.
+    may_be_cut: bool,
 }
 
 impl<'c> Entry<'c> {
-    pub fn document(collector: &'c mut Collector) -> Self {
-        Self { collector, listed_as: None }
+    pub fn json_document(collector: &'c mut Collector) -> Self {
+        Self { collector, listed_as: None, may_be_cut: false }
+    }
+
+    pub fn yaml_document(collector: &'c mut Collector) -> Self {
+        Self { collector, listed_as: None, may_be_cut: true }
     }
 
     /// Labels the items that a finished list was holding.
@@ -103,8 +109,10 @@ impl<'c> Entry<'c> {
         items: Option<Listed>,
     ) -> Result<Option<Unlabelled>, E> {
         match (meta.sort(true), items) {
-            // kubectl writes the kind last, and YAML that stops halfway is still YAML.
-            (_, Some(items)) if meta.kind.is_none() && meta.api_version.is_some() && items.count > 0 => {
+            // kubectl writes the kind last.
+            (_, Some(items))
+                if self.may_be_cut && meta.kind.is_none() && meta.api_version.is_some() && items.count > 0 =>
+            {
                 return Err(E::custom("a list ends without its kind, so it was probably cut short"));
             }
             // An empty `List` does not say what was asked for.
@@ -177,9 +185,11 @@ impl<'de> Visitor<'de> for Items<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Listed, A::Error> {
         let mut listed = Listed::default();
-        while let Some(held) =
-            items.next_element_seed(Entry { collector: self.collector, listed_as: Some(self.sort) })?
-        {
+        while let Some(held) = items.next_element_seed(Entry {
+            collector: self.collector,
+            listed_as: Some(self.sort),
+            may_be_cut: false,
+        })? {
             self.collector.end_object();
             listed.count += 1;
             listed.held.extend(held);

@@ -37,7 +37,7 @@ fn parse_json(text: impl Read, collector: &mut Collector) -> serde_json::Result<
     let mut parser = serde_json::Deserializer::from_reader(BufReader::new(text));
     loop {
         match parser.end() {
-            Err(more) if more.is_syntax() => drop(Entry::document(collector).deserialize(&mut parser)?),
+            Err(more) if more.is_syntax() => drop(Entry::json_document(collector).deserialize(&mut parser)?),
             end => return end,
         }
     }
@@ -67,7 +67,7 @@ fn parse_yaml(text: impl Read, collector: &mut Collector, size: Option<u64>) -> 
         },
     };
     serde_saphyr::with_deserializer_from_reader_with_options(text, options, |parser| {
-        Entry::document(collector).deserialize(parser).map(drop)
+        Entry::yaml_document(collector).deserialize(parser).map(drop)
     })
 }
 
