@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 
 use super::clock::Clock;
 use crate::connect::{self, Connection};
-use crate::snapshot::{Key, Kind};
+use crate::snapshot::{FIELD_MANAGER, Key, Kind};
 use crate::text::span;
 
 const MOST_AT_ONCE: usize = 16;
@@ -230,7 +230,6 @@ impl Api {
 }
 
 pub(super) const JSON: &str = "application/json";
-const FIELD_MANAGER: &str = "safe-drain";
 
 fn empty_details() -> kube::core::response::StatusDetails {
     let none = String::new;

@@ -32,7 +32,7 @@ pub fn save(pod: &Pod, mut manifest: Value) -> anyhow::Result<PathBuf> {
     }
     let folders = etcetera::choose_base_strategy().context("cannot find the home folder")?;
     let folder = folders.state_dir().unwrap_or_else(|| folders.data_dir()).join("kubectl-safe-drain");
-    let name = format!("{}_{:.120}_{}.yaml", pod.metadata.namespace, pod.metadata.name, pod.uid());
+    let name = format!("{}_{:.120}_{}.json", pod.metadata.namespace, pod.metadata.name, pod.uid());
     let path = folder.join(name.replace(['/', '\\'], "_"));
     let write = || -> anyhow::Result<()> {
         let (mut folders, mut file) = (DirBuilder::new(), OpenOptions::new());
@@ -44,7 +44,8 @@ pub fn save(pod: &Pod, mut manifest: Value) -> anyhow::Result<PathBuf> {
         }
         folders.recursive(true).create(&folder)?;
         let mut file = file.write(true).create(true).truncate(true).open(&path)?;
-        file.write_all(serde_yaml::to_string(&manifest)?.as_bytes())?;
+        // Not YAML: kubectl would read a plain `yes` or `on` in an environment as a boolean.
+        writeln!(file, "{manifest:#}")?;
         Ok(file.sync_all()?)
     };
     write().with_context(|| format!("cannot save its manifest to {}", path.display()))?;

@@ -78,10 +78,8 @@ pub fn refusal(error: &ApiError) -> Refusal {
     let by = match error.code() {
         None => Refuser::Silence,
         _ if error.is_from_admission() || cause("NamespaceTerminating").is_some() => Refuser::Admission,
-        _ if message.contains("disruption budget")
-            || message.contains("PodDisruptionBudget")
-            || cause("DisruptionBudget").is_some() =>
-        {
+        _ if message.contains("more than one PodDisruptionBudget") => Refuser::Overlap,
+        _ if cause("DisruptionBudget").is_some() || message.contains("disruption budget") => {
             message = cause("DisruptionBudget").map_or(message, |cause| cause.message.clone());
             Refuser::Budget
         }

@@ -35,8 +35,13 @@ pub async fn run(run: &mut Run<'_>) -> Result<Verdict, Stop> {
     let plan = plan_again(run, &reading, &names)?;
     let result = nodes(run, reading, &plan).await;
     if matches!(result, Err(Stop::Incomplete(_) | Stop::Interrupted)) {
-        let again =
-            run.options.typed.iter().map(|word| quoted(word).into_owned()).chain(agreed.flags).unique().join(" ");
+        let again = run
+            .options
+            .typed
+            .iter()
+            .map(|word| quoted(word).into_owned())
+            .chain(agreed.flags.into_iter().unique())
+            .join(" ");
         run.account.next.insert(0, (format!("kubectl safe-drain {again}"), "carry on"));
     }
     result.map(|_| Verdict::Done)
@@ -66,8 +71,7 @@ pub async fn nodes(run: &mut Run<'_>, reading: Reading, plan: &Plan) -> Result<V
     let (names, watchdog) = (plan.node_names(), run.watchdog);
     let drain = Drain::new(run.inputs(&reading.snapshot), plan, patience(run, plan));
     let owners = [Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::ReplicationController];
-    let kinds = [Kind::Node, Kind::Pod, Kind::PodDisruptionBudget].into_iter().chain(owners);
-    let kinds = kinds.chain(drain.awaits_volumes().then_some(Kind::VolumeAttachment)).collect();
+    let kinds = [[Kind::Node, Kind::Pod, Kind::PodDisruptionBudget, Kind::VolumeAttachment], owners].concat();
     let follower = Follower::start(&run.api, run.scope(Targets::named(&names), Depth::Exact), kinds, reading);
     let mut driver = Driver::new(drain, follower);
     let ending = watchdog.guard(async {

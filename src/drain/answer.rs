@@ -38,6 +38,8 @@ pub struct Refusal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refuser {
     Budget,
+    /// Several budgets select the pod, which no room in them can mend.
+    Overlap,
     /// A webhook or an admission policy. It may be an operator that is taking over.
     Admission,
     Authorizer,
@@ -51,12 +53,12 @@ pub enum Refuser {
 
 impl Refuser {
     pub(super) fn is_lasting(self) -> bool {
-        self == Self::Admission
+        matches!(self, Self::Admission | Self::Overlap)
     }
 
     /// Whether a change to the pod or its budgets is a reason to ask again at once.
     pub(super) fn follows_state(self) -> bool {
-        matches!(self, Self::Budget | Self::Conflict)
+        matches!(self, Self::Budget | Self::Overlap | Self::Conflict)
     }
 }
 
@@ -162,7 +164,7 @@ impl Drain {
         let Some(tracked) = self.pods.get_mut(pod.uid()) else { return };
         let backoff = FIRST_RETRY.saturating_mul(1 << tracked.attempts.min(8)).min(LONGEST_RETRY);
         let delay = match refusal.by {
-            Refuser::Budget if !budgets.is_empty() => SLOW_RETRY,
+            Refuser::Budget | Refuser::Overlap if !budgets.is_empty() => SLOW_RETRY,
             // A stale status asks for 10 s, and usually catches up far sooner.
             Refuser::Budget => backoff,
             _ => refusal.retry_after.unwrap_or_default().max(backoff),
@@ -172,7 +174,7 @@ impl Drain {
         }
         let previous = tracked.refusal.take().map(|(previous, _)| previous);
         let is_news = previous.as_ref().is_none_or(|previous| previous.message != refusal.message);
-        if is_news && !refusal.by.follows_state() && tracked.outcome.is_none() {
+        if is_news && (refusal.by.is_lasting() || !refusal.by.follows_state()) && tracked.outcome.is_none() {
             self.events.push(Event::on_pod(
                 EventKind::Refused,
                 pod,

@@ -158,6 +158,10 @@ impl<'a> Pass<'a> {
             Role::Unconfirmed => return Next::End(Outcome::Unconfirmed("it is not waited for".into())),
             _ if pod.is_leaving() => return self.await_stop(pod),
             Role::AwaitCompletion => return Next::Wait(Wait::Completion),
+            Role::Move if self.inputs.is_out_of_reach(&pod.entry.pod) => match self.objection(pod) {
+                Some(blocked) => return blocked,
+                None => self.towards_eviction(pod),
+            },
             Role::Move | Role::Remove | Role::AwaitStop => self.towards_eviction(pod),
         };
         match next {

@@ -1,8 +1,11 @@
 //! Puts into words what a drain is waiting for.
 
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
 use itertools::Itertools;
 
-use super::completion::trouble;
+use super::completion::{Awaits, Outstanding, trouble};
 use super::tracked::{Tracked, Wait};
 use super::{Drain, PodResult, Refuser};
 use crate::event::{NodeProgress, Status, Waiting};
@@ -31,15 +34,17 @@ impl Drain {
             is_routine: matches!(pod.wait, None | Some((Wait::Turn | Wait::EarlierStage | Wait::LoadBalancers, _))),
         });
         let mut waiting: Vec<_> = pods.chain(self.waiting_besides_pods(inputs)).collect();
-        waiting.sort_by_key(|item| {
-            (item.is_routine, std::cmp::Reverse(item.for_how_long.as_secs()), item.subject.clone())
-        });
+        waiting.sort_by_key(|item| (item.is_routine, Reverse(item.for_how_long.as_secs()), item.subject.clone()));
         Status { nodes: self.names.iter().map(progress).collect(), waiting }
     }
 
     pub fn waiting_besides_pods(&self, inputs: Inputs<'_>) -> Vec<Waiting> {
         let mut waiting = Vec::new();
-        for (item, since) in &self.outstanding {
+        // A pod that waits for a replacement says so itself.
+        let is_waiting = |pod: &&Tracked| pod.outcome.is_none() && !pod.is_leaving();
+        let told: HashSet<_> = self.pods.values().filter(is_waiting).map(|pod| &pod.entry.workload).collect();
+        let is_told = |item: &Outstanding| matches!(&item.what, Awaits::Replacements(id) if told.contains(id));
+        for (item, since) in self.outstanding.iter().filter(|(item, _)| !is_told(item)) {
             let of_run = Waiting::of_run(item.reason(inputs), elapsed(*since, inputs.now));
             waiting.push(Waiting { node: Some(item.node.clone()), subject: Some(item.subject()), ..of_run });
         }

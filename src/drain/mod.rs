@@ -25,6 +25,7 @@ use crate::stored::{PodRecord, Record, Release};
 use crate::text::elapsed;
 
 pub use answer::{Answer, Refusal, Refuser};
+use completion::{Awaits, Outstanding};
 use tracked::Tracked;
 pub use tracked::{Outcome, PodResult};
 
@@ -109,7 +110,7 @@ pub struct Drain {
     /// What arose after the plan.
     findings: Vec<Finding>,
     events: Vec<Event>,
-    outstanding: Vec<(completion::Outstanding, Timestamp)>,
+    outstanding: Vec<(Outstanding, Timestamp)>,
     last_progress: Timestamp,
 }
 
@@ -228,7 +229,11 @@ impl Drain {
         let records: Vec<_> = present.map(|(name, state)| (name, &state.wanted)).collect();
         let mut current = completion::volumes(inputs, &records);
         if self.patience.wait_ready {
-            current.extend(completion::replacements(inputs, &records));
+            // The drain has failed for a workload with a stuck pod, and waiting would not change that.
+            let stuck: Vec<_> =
+                self.pods.values().filter(|pod| pod.is_stuck()).map(|pod| &pod.entry.workload).collect();
+            let is_stuck = |item: &Outstanding| matches!(&item.what, Awaits::Replacements(id) if stuck.contains(&id));
+            current.extend(completion::replacements(inputs, &records).into_iter().filter(|item| !is_stuck(item)));
         }
         let before: HashMap<_, _> =
             self.outstanding.drain(..).map(|(item, since)| (item.what, (item.missing, since))).collect();
@@ -236,7 +241,7 @@ impl Drain {
         if missing_now < before.values().map(|(missing, _)| missing).sum() || inputs.now < self.patience.not_before {
             self.last_progress = inputs.now;
         }
-        let since = |item: &completion::Outstanding| before.get(&item.what).map_or(inputs.now, |&(_, since)| since);
+        let since = |item: &Outstanding| before.get(&item.what).map_or(inputs.now, |&(_, since)| since);
         self.outstanding = current.into_iter().map(|item| (item.clone(), since(&item))).collect();
     }
 
@@ -281,10 +286,6 @@ impl Drain {
     /// Whether a pod may be out of its ReplicaSet, and so need putting back if the drain stops here.
     pub fn may_have_released(&self) -> bool {
         self.pods.values().any(|pod| !pod.is_leaving() && (pod.is_surged || pod.entry.pod.is_released()))
-    }
-
-    pub fn awaits_volumes(&self) -> bool {
-        self.nodes.values().any(|node| !node.wanted.volumes.is_empty())
     }
 
     /// The workloads that cannot be whole again until the nodes are back, and the pods that each had.

@@ -76,24 +76,21 @@ impl Row<'_> {
     fn remedies(&self, layout: &Layout, number: usize) -> Lines {
         let pods = |group: &Vec<&Finding>| pod_glob(&group.iter().flat_map(|finding| &finding.pod).collect_vec());
         let globs: Vec<_> = self.workloads.iter().filter_map(pods).collect();
-        // Each workload gets a flag of its own where several would not fit one line.
-        let is_short = |lines: &Vec<(Option<String>, String)>| {
-            lines.iter().flat_map(|(paste, _)| paste).all(|paste| paste.len() + 6 <= layout.width)
-        };
-        let lines = match Some(self.first.remedy_lines(&globs)).filter(is_short) {
-            Some(lines) => lines,
-            None if globs.len() > MOST_SUBJECTS => self.first.remedy_lines(&[]),
-            None => {
-                globs.iter().flat_map(|glob| self.first.remedy_lines(std::slice::from_ref(glob))).unique().collect()
-            }
-        };
-        let lines = if lines.is_empty() { self.first.remedy_lines(&globs) } else { lines };
+        let mut lines = self.first.remedy_lines(if globs.len() > MOST_SUBJECTS { &[] } else { &globs });
+        // One line under all the remedies stands for these.
+        if !layout.shows_all && self.can_leave() {
+            lines.retain(|(paste, _)| !paste.as_ref().is_some_and(|paste| paste.starts_with("--leave")));
+        }
         let lead = |at| if at == 0 { format!("{number:>2}  ") } else { "    ".to_owned() };
         lines
             .iter()
             .enumerate()
             .map(|(at, (paste, effect))| layout.pasteable(&lead(at), paste.as_deref(), effect))
             .collect()
+    }
+
+    fn can_leave(&self) -> bool {
+        self.first.is_open() && self.first.remedies.contains(&Remedy::Leave)
     }
 
     /// A warning's remedy is shown only where the drain may otherwise stall or leave something behind.
@@ -138,7 +135,14 @@ pub fn sections(layout: &Layout, findings: &[Finding], names_nodes: bool) -> Vec
         };
         blocks.push(format!("{}\n{}", layout.heading(title, style), layout.table(header, cells)));
         let actionable = numbers.zip(&rows).filter(|(_, row)| row.shows_remedies(layout));
-        let remedies = actionable.flat_map(|(number, row)| row.remedies(layout, number)).join("\n");
+        let leavable = actionable
+            .clone()
+            .filter(|(_, row)| row.can_leave() && !layout.shows_all)
+            .map(|(number, _)| number)
+            .join(", ");
+        let leave = format!("For {leavable}, --leave in place of --allow keeps the pods here for a reboot.");
+        let leave = (!leavable.is_empty()).then(|| layout.paragraph(&leave, ""));
+        let remedies = actionable.flat_map(|(number, row)| row.remedies(layout, number)).chain(leave).join("\n");
         if !remedies.is_empty() {
             blocks.push(format!("{}\n{remedies}", layout.heading("To clear them", Style::new())));
         }

@@ -4,7 +4,7 @@ use comfy_table::{Cell, ColumnConstraint, ContentArrangement, LineStyle, Table, 
 use console::{Style, Term, measure_text_width};
 use itertools::Itertools;
 
-use crate::text::printable;
+use crate::text::{printable, quoted};
 
 const DEFAULT_WIDTH: usize = 80;
 const NARROWEST: usize = 30;
@@ -47,11 +47,11 @@ impl Layout {
         )
     }
 
-    /// Something to paste, on one line whatever its length, with its effect beside or below it.
+    /// Something to paste, with its effect beside or below it.
     pub fn pasteable(&self, lead: &str, paste: Option<&str>, effect: &str) -> String {
         let indent = " ".repeat(measure_text_width(lead));
         let Some(paste) = paste.map(printable) else { return self.paragraph(&format!("{lead}{effect}"), &indent) };
-        let bold = Style::new().bold().force_styling(self.has_colour).apply_to(&paste);
+        let bold = Style::new().bold().force_styling(self.has_colour).apply_to(continued(&paste, &indent, self.width));
         match measure_text_width(&format!("{lead}{paste}  # {effect}")) <= self.width {
             _ if effect.is_empty() => format!("{lead}{bold}"),
             true => format!("{lead}{bold}  # {effect}"),
@@ -90,6 +90,35 @@ impl Layout {
     }
 }
 
+/// Breaks a command line with backslashes, so that it fits and a shell still reads the same words.
+fn continued(command: &str, indent: &str, width: usize) -> String {
+    if indent.len() + measure_text_width(command) <= width {
+        return command.to_owned();
+    }
+    let (mut text, mut column) = (String::new(), indent.len());
+    for (at, word) in shlex::Shlex::new(command).enumerate() {
+        let needed = measure_text_width(&quoted(&word)) + " \\".len();
+        if at > 0 && column + 1 + needed > width {
+            text += &format!(" \\\n{indent}  ");
+            column = indent.len() + 2;
+        } else if at > 0 {
+            text.push(' ');
+            column += 1;
+        }
+        // A word that fits no line is cut into pieces, which the shell joins again.
+        let size = if column + needed > width { (width - column).saturating_sub(4).max(8) } else { usize::MAX };
+        let pieces: Vec<_> = word
+            .chars()
+            .chunks(size)
+            .into_iter()
+            .map(|piece| quoted(&piece.collect::<String>()).into_owned())
+            .collect();
+        column = if pieces.len() > 1 { 0 } else { column } + pieces.last().map_or(0, |piece| measure_text_width(piece));
+        text += &pieces.join("\\\n");
+    }
+    text
+}
+
 pub fn line(text: impl ToString) -> Lines {
     vec![text.to_string()]
 }
@@ -101,4 +130,23 @@ pub fn folded(mut lines: Lines, most: usize) -> Lines {
         lines.push(format!("and {rest} more"));
     }
     lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_command_fits_and_still_means_the_same() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        for _ in 0..500 {
+            let mut word = || {
+                (0..rng.usize(1..120)).map(|_| char::from(*rng.choice(b"abcdefgh-/=*").unwrap())).collect::<String>()
+            };
+            let words = [word(), word(), word()];
+            let text = format!("    {}", continued(&words.iter().map(|word| quoted(word)).join(" "), "    ", 80));
+            assert!(text.lines().all(|line| line.len() <= 80), "{text}");
+            assert_eq!(shlex::split(&text.replace("\\\n", "")).unwrap(), words);
+        }
+    }
 }

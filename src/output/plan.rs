@@ -12,8 +12,8 @@ use crate::plan::{Action, Code, Finding, LAST_STAGE, NodePlan, PodPlan, Replacem
 use crate::snapshot::Str;
 use crate::text::{count, quoted, some_of};
 
-/// Beyond this many rows, the workloads that simply move share one.
-const MOST_ROWS: usize = 12;
+/// Beyond this many rows, the workloads that are treated alike share one.
+const MOST_ROWS: usize = 16;
 
 pub fn render(layout: &Layout, account: &Account, roll: Option<&Roll>) -> String {
     let plan = &account.plan;
@@ -77,7 +77,7 @@ fn remark(entry: &PodPlan, findings: &[&Finding]) -> String {
         (Role::AwaitStop, _) => return "already terminating".into(),
         (Role::AwaitCompletion, _) => return "runs to completion first".into(),
         (Role::Unconfirmed, _) => return "terminating; not waited for".into(),
-        (Role::Move, _) if entry.will_surge => Some("replacement starts first"),
+        (Role::Move, _) if entry.will_surge => Some("new pod first"),
         (Role::Move, Replacement::None) => Some("not recreated"),
         (Role::Move, Replacement::Here) => Some("comes back here"),
         (Role::Move, Replacement::Stranded) => Some("stays down"),
@@ -86,13 +86,10 @@ fn remark(entry: &PodPlan, findings: &[&Finding]) -> String {
     let rounds = has(Code::PdbPaced)
         .and_then(|finding| finding.message.rsplit_once(" through "))
         .map(|(_, rounds)| rounds.trim_end_matches('.'));
-    let blocked = findings.iter().any(|finding| finding.is_open()).then_some("blocked");
-    blocked
-        .into_iter()
-        .chain(fate)
-        .chain(rounds)
-        .chain((entry.rank.stage == LAST_STAGE).then_some("goes last"))
-        .join("; ")
+    if findings.iter().any(|finding| finding.is_open()) {
+        return ["blocked"].into_iter().chain(fate.filter(|_| !entry.will_surge)).join("; ");
+    }
+    fate.into_iter().chain(rounds).chain((entry.rank.stage == LAST_STAGE).then_some("goes last")).join("; ")
 }
 
 fn remarks(account: &Account) -> Vec<(&PodPlan, String)> {

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use console::Term;
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -104,7 +105,9 @@ impl Ui {
             let _ = self.write(true, &json(serde_json::to_string(&TimedEvent { time: Timestamp::now(), event })));
         }
         // The display already shows these.
-        if !(self.is_live && matches!(event.kind, EventKind::Evicted | EventKind::Gone | EventKind::Waiting)) {
+        if !(self.is_live
+            && matches!(event.kind, EventKind::Released | EventKind::Evicted | EventKind::Gone | EventKind::Waiting))
+        {
             let subject = event.pod.as_ref().or(event.node.as_ref());
             self.say(&subject.map_or_else(|| event.message.clone(), |subject| format!("{subject}: {}", event.message)));
         }
@@ -162,7 +165,9 @@ impl Ui {
         let result = match self.format {
             Format::Json => json(serde_json::to_string_pretty(&report())),
             Format::Jsonl => json(serde_json::to_string(&report())),
-            Format::Yaml => serde_yaml::to_string(&report()).map_err(io::Error::other)?.trim_end().to_owned(),
+            Format::Yaml => {
+                serde_yaml::to_string(&report()).map_err(io::Error::other)?.lines().map(printable).join("\n")
+            }
             Format::Table | Format::Wide if verdict == Verdict::Error => {
                 return self.write(false, &summary::render(&self.layout(false), account, options, verdict));
             }

@@ -93,6 +93,37 @@ pub struct Meta {
     pub annotations: Annotations,
     pub owner_references: List<OwnerRef>,
     pub finalizers: List<Str>,
+    /// We have written to this node, and the server does not list the cordon among our fields.
+    #[serde(rename = "managedFields", deserialize_with = "lacks_our_cordon")]
+    pub lacks_our_cordon: bool,
+}
+
+/// The name under which the server tracks the fields that we set.
+pub const FIELD_MANAGER: &str = "safe-drain";
+
+fn lacks_our_cordon<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Entry {
+        manager: Str,
+        fields_v1: Option<Fields>,
+    }
+
+    #[derive(Deserialize)]
+    struct Fields {
+        #[serde(rename = "f:spec")]
+        spec: Option<SpecFields>,
+    }
+
+    #[derive(Deserialize)]
+    struct SpecFields {
+        #[serde(rename = "f:unschedulable")]
+        cordon: Option<Present>,
+    }
+
+    let entries = Option::<Vec<Entry>>::deserialize(deserializer)?.unwrap_or_default();
+    let ours = entries.into_iter().find(|entry| entry.manager == FIELD_MANAGER);
+    Ok(ours.is_some_and(|entry| entry.fields_v1.and_then(|fields| fields.spec?.cordon).is_none()))
 }
 
 impl Meta {

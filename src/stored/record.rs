@@ -62,14 +62,17 @@ impl Stored for Record {
 }
 
 impl Record {
-    /// On a schedulable node a record is void: somebody has run `kubectl uncordon`.
+    /// `kubectl uncordon` voids a record, and a later cordon by somebody else does not revive it.
     pub fn in_force(node: &Node) -> Option<Self> {
-        Self::read(&node.metadata).ok().flatten().filter(|_| node.spec.unschedulable)
+        Self::holds(node).then(|| Self::read(&node.metadata).ok().flatten()).flatten()
     }
 
     /// Whether a run has taken this node out of service, even one whose record we cannot read.
     pub fn holds(node: &Node) -> bool {
-        node.spec.unschedulable && node.metadata.annotations.has(Self::ANNOTATION)
+        let claims_the_cordon = || matches!(Self::read(&node.metadata), Ok(Some(record)) if !record.was_cordoned);
+        node.spec.unschedulable
+            && node.metadata.annotations.has(Self::ANNOTATION)
+            && !(node.metadata.lacks_our_cordon && claims_the_cordon())
     }
 
     pub fn awaits(&self, workload: &WorkloadId) -> bool {

@@ -51,6 +51,20 @@ fn a_record_from_a_later_release_is_not_overwritten() {
 }
 
 #[test]
+fn a_later_cordon_by_somebody_else_does_not_revive_a_record() {
+    let with_fields = |ours: &str| {
+        let record = crate::stored::Stored::encode(&Record::default());
+        let metadata = format!(
+            "annotations: {{safe-drain/record: '{record}'}}, managedFields: [{{manager: safe-drain, fieldsV1: {ours}}}]"
+        );
+        Cluster::of("").node("a", &format!("metadata: {{{metadata}}}, spec: {{unschedulable: true}}")).plan("").nodes[0]
+            .record
+            .is_some()
+    };
+    assert_eq!(["{'f:spec': {'f:unschedulable': {}}}", "{'f:metadata': {}}"].map(with_fields), [true, false]);
+}
+
+#[test]
 fn what_could_not_be_read_is_never_taken_for_none() {
     let mut cluster = Cluster::of("ab").deployment("web", "ab", "");
     cluster.0.budgets = Store::default();
