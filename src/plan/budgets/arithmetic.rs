@@ -29,6 +29,9 @@ impl Standing {
             standing.catch_up(snapshot, budget);
         }
         if let Some(failed) = failed {
+            // The controller leaves its last numbers in place, and the server lets unready pods go by those.
+            let last = budget.status.as_ref().map(|status| (status.current_healthy, status.desired_healthy));
+            (standing.healthy, standing.desired) = last.unwrap_or_default();
             standing.allowed = 0;
             standing.failure = stray_pods(snapshot, budget).or_else(|| failed.message.as_deref().map(str::to_owned));
         }
