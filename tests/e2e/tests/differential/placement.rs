@@ -133,8 +133,6 @@ impl Drain<'_> {
     fn seat_all(&mut self, random: &mut Rng, mut pods: Vec<(&'static str, Object)>) -> Option<Vec<Object>> {
         let mut refusal = String::new();
         for _ in 0..ATTEMPTS * 2 {
-            // Steered pods go first, so that one that returns has seen the other nodes fill.
-            pods.sort_by_key(|(outcome, _)| *outcome == "returns");
             let (mut waiting, mut placed) = (pods.clone(), Vec::new());
             while let Some(at) = waiting.iter().position(|(outcome, pod)| {
                 let tried = self.schedule(&patient(pod));
