@@ -2,7 +2,7 @@
 #
 # The shell keeps the result on screen until Enter, and stands between k9s and the drain: on Ctrl-C
 # k9s kills its child, and the drain must live to clean up. k9s's KUBECONFIG may be a list, which
-# --kubeconfig would not take.
+# --kubeconfig would not take. k9s need not confirm: the drain and the restore ask by themselves.
 plugins:
   safe-drain-plan:
     shortCut: p
@@ -27,7 +27,6 @@ plugins:
     description: Safe drain
     scopes: [nodes]
     command: sh
-    # It shows its plan and asks by itself.
     confirm: false
     dangerous: true
     args: [-c, *run, $KUBECONFIG, --context=$CONTEXT, --cluster=$CLUSTER, $NAME]
@@ -36,6 +35,6 @@ plugins:
     description: Undo safe drain
     scopes: [nodes]
     command: sh
-    confirm: true
+    confirm: false
     dangerous: true
     args: [-c, *run, $KUBECONFIG, --context=$CONTEXT, --cluster=$CLUSTER, $NAME, --restore]

@@ -2,12 +2,14 @@
 
 mod budgets;
 mod capacity;
+mod connection;
 mod consent;
 mod differential;
 mod dumps;
 mod faults;
 mod findings;
 mod incidents;
+mod install;
 mod kubectl_flags;
 mod output;
 mod pace;
