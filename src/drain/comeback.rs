@@ -113,3 +113,51 @@ pub fn daemon_sets<'a>(pods: impl Iterator<Item = &'a Pod>) -> BTreeSet<Key> {
     };
     pods.filter_map(owner).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{Cluster, noon};
+
+    fn node(boot_id: &str) -> Node {
+        let cluster = Cluster::of("").node("a", &format!("status: {{nodeInfo: {{bootID: {boot_id}}}}}"));
+        (**cluster.0.nodes.named("a").unwrap()).clone()
+    }
+
+    /// The second at which a Ready node counts as back, given when its Lease was last renewed at each second.
+    fn back_at(needs_reboot: bool, reboots_at: u64, heartbeat: impl Fn(u64) -> Heartbeat) -> Option<u64> {
+        let (before, after) = (node("one"), node("two"));
+        let mut comeback = Comeback::new(&before, needs_reboot, Duration::from_secs(30), noon());
+        (0..200).find(|&second| {
+            let (node, now) = (if second < reboots_at { &before } else { &after }, at(second));
+            comeback.observe(&Sighting { node, heartbeat: heartbeat(second), pods: &[], daemons: &BTreeSet::new(), now }).is_ok()
+        })
+    }
+
+    fn at(second: u64) -> Timestamp {
+        noon() + Duration::from_secs(second)
+    }
+
+    fn renewed(second: u64) -> Heartbeat {
+        Heartbeat::At(at(second / 10 * 10))
+    }
+
+    #[test]
+    fn a_host_that_is_shutting_down_is_not_back() {
+        assert_eq!(back_at(false, 999, |second| renewed(second.min(20))), None);
+        assert_eq!(back_at(false, 120, |second| renewed(second.min(20))), Some(120));
+    }
+
+    #[test]
+    fn a_heartbeat_must_be_kept_for_the_whole_time() {
+        assert_eq!(back_at(false, 999, renewed), Some(30));
+        assert_eq!(back_at(false, 999, |second| renewed(if second < 60 { 0 } else { second })), Some(90));
+        assert_eq!(back_at(true, 999, renewed), None);
+    }
+
+    #[test]
+    fn without_a_heartbeat_readiness_must_do() {
+        assert_eq!(back_at(false, 999, |_| Heartbeat::None), Some(0));
+        assert_eq!(back_at(false, 999, |_| Heartbeat::Unreadable), Some(90));
+    }
+}
