@@ -7,7 +7,7 @@ use clap::{Parser, ValueEnum};
 
 use super::{Format, values};
 use crate::connect::{ConnectionFlags, GoBool};
-use crate::plan::waves::Limit;
+use crate::plan::turns::Limit;
 use crate::policy::{LeaveRule, Rule};
 use crate::snapshot::{Key, Selector};
 

@@ -9,7 +9,7 @@ use super::args::{Args, DryRun};
 use crate::cluster::pods::Removal;
 use crate::connect::ConnectionFlags;
 use crate::plan::targets::{Choice, Targets};
-use crate::plan::waves::Limit;
+use crate::plan::turns::Limit;
 use crate::plan::{Code, Settings, SurgeMode};
 use crate::policy::{Policy, Rule};
 use crate::snapshot::{Key, Selector};
@@ -218,7 +218,12 @@ fn without_secrets(typed: impl Iterator<Item = String>) -> Vec<String> {
         match word.split_once('=') {
             None if SECRET_FLAGS.contains(&word.as_str()) => drop(typed.next()),
             Some((flag, _)) if SECRET_FLAGS.contains(&flag) => {}
-            _ => kept.push(word),
+            _ => kept.push(
+                match word.split_once("://").and_then(|(head, rest)| Some((head, rest.rsplit_once('@')?.1))) {
+                    Some((head, host)) => format!("{head}://{host}"),
+                    None => word,
+                },
+            ),
         }
     }
     kept
@@ -275,6 +280,7 @@ mod tests {
     #[test]
     fn secrets_are_not_repeated() {
         assert_eq!(resolve("a --token s --password=s --force -- ssh s").unwrap().typed, ["a", "--force"]);
+        assert_eq!(resolve("a --server=https://u:s@host").unwrap().typed, ["a", "--server=https://host"]);
     }
 
     #[test]

@@ -7,7 +7,6 @@ use http::Method;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 
-use super::api::retrying;
 use super::read::Reading;
 use super::{Api, ApiError, Path};
 use crate::plan::{Access, OwnPod, Right, Settings};
@@ -82,7 +81,7 @@ async fn may(api: &Api, right: Right, scope: &str) -> Result<bool, ApiError> {
         ..Default::default()
     };
     let path = Path::collection("authorization.k8s.io/v1", "selfsubjectaccessreviews", "");
-    let answer: SelfSubjectAccessReview = retrying(|| api.write(Method::POST, &path, &question)).await?;
+    let answer: SelfSubjectAccessReview = api.retrying(|| api.write(Method::POST, &path, &question)).await?;
     Ok(answer.status.is_some_and(|status| status.allowed))
 }
 

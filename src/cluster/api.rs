@@ -205,9 +205,26 @@ impl Api {
         .await
     }
 
+    /// Rides out throttling and a dropped connection, for a request that is safe to repeat.
+    pub(super) async fn retrying<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T, ApiError>
+    where
+        F: Future<Output = Result<T, ApiError>>,
+    {
+        for (tries, delay) in RETRY_DELAYS.into_iter().enumerate() {
+            match attempt().await {
+                // A server that has never answered is more likely the wrong one than a busy one.
+                Err(error) if error.is_passing() && (tries < 2 || error.code().is_some() || self.clock.has_heard()) => {
+                    sleep(error.retry_after().unwrap_or(delay).min(READ_TIMEOUT)).await;
+                }
+                other => return other,
+            }
+        }
+        attempt().await
+    }
+
     /// `None` where there is no such object.
     pub async fn get<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>, ApiError> {
-        match retrying(|| self.exchange(Method::GET, path, JSON, Vec::new())).await {
+        match self.retrying(|| self.exchange(Method::GET, path, JSON, Vec::new())).await {
             Err(error) if error.is(404) => Ok(None),
             other => other.map(Some),
         }
@@ -241,17 +258,4 @@ fn empty_details() -> kube::core::response::StatusDetails {
         causes: Vec::new(),
         retry_after_seconds: 0,
     }
-}
-
-/// Rides out throttling and a dropped connection, for a request that is safe to repeat.
-pub(super) async fn retrying<T, F: Future<Output = Result<T, ApiError>>>(
-    mut attempt: impl FnMut() -> F,
-) -> Result<T, ApiError> {
-    for delay in RETRY_DELAYS {
-        match attempt().await {
-            Err(error) if error.is_passing() => sleep(error.retry_after().unwrap_or(delay).min(READ_TIMEOUT)).await,
-            other => return other,
-        }
-    }
-    attempt().await
 }

@@ -24,6 +24,10 @@ impl Clock {
         local.checked_add(self.skew.get().copied().unwrap_or_default()).unwrap_or(local)
     }
 
+    pub fn has_heard(&self) -> bool {
+        self.skew.get().is_some()
+    }
+
     fn local(&self) -> Timestamp {
         let (instant, time) = self.started;
         time.checked_add(instant.elapsed()).unwrap_or(time)

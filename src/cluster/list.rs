@@ -8,9 +8,9 @@ use http_body_util::BodyExt;
 use serde::Deserialize;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
-use super::api::{JSON, retrying};
+use super::api::JSON;
 use super::{Api, ApiError, Path};
-use crate::snapshot::{Kind, Object, Str};
+use crate::snapshot::{Kind, Object, Pool, Str};
 
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -91,7 +91,7 @@ impl Api {
             (!next.is_empty()).then(|| ("continue", next.to_owned())),
         ];
         let path = parameters.into_iter().flatten().fold(query.path(), |path, (name, value)| path.with(name, value));
-        retrying(|| self.download(&path)).await
+        self.retrying(|| self.download(&path)).await
     }
 
     async fn download<T: Object>(&self, path: &Path) -> Result<Page<T>, ApiError> {
@@ -101,7 +101,12 @@ impl Api {
         let chunks = tokio_stream::StreamExt::timeout(body.into_data_stream().map_err(io::Error::other), limit);
         let chunks = chunks.map_err(io::Error::from).and_then(std::future::ready);
         let reader = BufReader::with_capacity(1 << 16, SyncIoBridge::new(StreamReader::new(Box::pin(chunks))));
-        let decoded = tokio::task::spawn_blocking(|| serde_json::from_reader(reader)).await;
+        let decoded = tokio::task::spawn_blocking(|| {
+            let (mut page, mut pool): (Page<T>, _) = (serde_json::from_reader(reader)?, Pool::default());
+            page.items.iter_mut().flatten().for_each(|object| object.shrink(&mut pool));
+            Ok(page)
+        })
+        .await;
         decoded.map_err(|error| ApiError::Transport(error.to_string()))?.map_err(|error| self.undecodable(&error))
     }
 }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::{Value, json};
 
 use super::lock::lease_path;
-use super::{Api, ApiError, Path};
-use crate::snapshot::{Key, Kind, Node, Taint};
+use super::{Api, ApiError, Path, Query};
+use crate::snapshot::{Key, Kind, Node, Store, Taint};
 use crate::stored::{LOAD_BALANCER_LABEL, PENDING_TAINT, PodRecord, Record, Serviced, Stored};
 
 const MOST_ATTEMPTS: u32 = 8;
@@ -47,6 +48,11 @@ impl<'a> Edit<'a> {
             self.patch["spec"]["taints"] = json!(taints);
         }
     }
+}
+
+pub async fn all(api: &Api, from_cache: bool) -> anyhow::Result<Store<Node>> {
+    let list = api.list(&Query::all(Kind::Node).cached(from_cache)).await.context("cannot read the nodes")?;
+    Ok(list.into_items().into_iter().collect())
 }
 
 pub async fn get(api: &Api, name: &str) -> Result<Option<Arc<Node>>, ApiError> {
@@ -121,10 +127,15 @@ pub async fn cordon(api: &Api, node: &Arc<Node>, cordon: Cordon<'_>) -> Result<O
     .await
 }
 
-pub async fn update_record(api: &Api, node: &Arc<Node>, pods: PodRecord) -> Result<Option<Arc<Node>>, ApiError> {
+/// Changes the record, if it is still in force.
+pub async fn update_record(
+    api: &Api,
+    node: &Arc<Node>,
+    change: impl Fn(Record) -> Record,
+) -> Result<Option<Arc<Node>>, ApiError> {
     edit(api, node, |edit| {
         if let Some(record) = Record::in_force(edit.node) {
-            edit.annotate(Record::ANNOTATION, Some(Record { pods: pods.clone(), ..record }.encode()));
+            edit.annotate(Record::ANNOTATION, Some(change(record).encode()));
         }
     })
     .await

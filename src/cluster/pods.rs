@@ -79,7 +79,10 @@ pub fn refusal(error: &ApiError) -> Refusal {
         None => Refuser::Silence,
         _ if error.is_from_admission() || cause("NamespaceTerminating").is_some() => Refuser::Admission,
         _ if message.contains("more than one PodDisruptionBudget") => Refuser::Overlap,
-        _ if cause("DisruptionBudget").is_some() || message.contains("disruption budget") => {
+        _ if cause("DisruptionBudget").is_some()
+            || message.contains("disruption budget")
+            || message.starts_with("poddisruptionbudget") =>
+        {
             message = cause("DisruptionBudget").map_or(message, |cause| cause.message.clone());
             Refuser::Budget
         }
@@ -88,6 +91,7 @@ pub fn refusal(error: &ApiError) -> Refusal {
         Some(404 | 409) => Refuser::Conflict,
         Some(401 | 429) => Refuser::Throttle,
         Some(400..500) => Refuser::Admission,
+        Some(500) => Refuser::Fault,
         Some(_) => Refuser::Silence,
     };
     Refusal { by, message, retry_after: error.retry_after() }

@@ -73,7 +73,7 @@ async fn first_plan(run: &mut Run<'_>) -> Result<Reading, Stop> {
     let may_pass = open.map(|finding| finding.code.can_pass_with_time()).all_equal_value() == Ok(true);
     let names = run.account.plan.node_names();
     let turn = turn::Turn::new(run, &reading.snapshot.nodes, &names, reading.resolved.nodes.len());
-    if may_pass && (matches!(holder, Ok(Some(_))) || !turn.is_ours(&reading.snapshot.nodes)) {
+    if may_pass && (matches!(holder, Ok(Some(_))) || !turn.is_ours(&reading.snapshot.nodes, run.api.now())) {
         turn::wait(run, &turn, None).await?;
         reading = run.watchdog.while_reading(run.read(Targets::named(&reading.resolved.nodes), Depth::Drain)).await?;
         replan(run, &reading)?;

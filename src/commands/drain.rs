@@ -89,7 +89,7 @@ pub async fn nodes(run: &mut Run<'_>, reading: Reading, plan: &Plan) -> Result<V
         run.ui.event(&Event::notice("There was no time to hand released pods back; either command below does it."));
     }
     let has_evicted =
-        run.account.results.iter().any(|result| result.is_leaving && names.contains(result.entry.pod.node()));
+        run.account.results.iter().any(|result| result.was_asked && names.contains(result.entry.pod.node()));
     let to_restore = match stop {
         _ if run.options.restore_on_failure => names.clone(),
         // An error before any eviction leaves the nodes as they were.
@@ -170,8 +170,8 @@ fn record_outcome(run: &mut Run<'_>, driver: &Driver, names: &[Str], ending: Res
         }
         Err(stop) => Some(stop),
     };
-    driver.drain.later_findings().iter().for_each(|finding| run.account.add_finding(finding.clone()));
-    if !matches!(stop, Some(Stop::Error(_))) || results.iter().any(|result| result.is_leaving) {
+    driver.drain.later_findings().iter().for_each(|finding| finding.clone().put_in(&mut run.account.plan.findings));
+    if !matches!(stop, Some(Stop::Error(_))) || results.iter().any(|result| result.was_asked) {
         run.account.results.extend(results);
         run.account.waiting.extend(waiting);
     }

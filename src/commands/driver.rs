@@ -12,6 +12,7 @@ use crate::cluster::pods::{self, Removal, UndoError};
 use crate::cluster::{Api, ApiError, manifests, nodes};
 use crate::drain::{Answer, Command, Drain, Ending, Request, Sight};
 use crate::snapshot::{Node, Pod, Snapshot};
+use crate::stored::Record;
 use crate::text::elapsed;
 
 const STATUS_EVERY: Duration = Duration::from_millis(200);
@@ -119,7 +120,7 @@ async fn send(api: Api, removal: Removal, node: Option<Arc<Node>>, command: Comm
     let outcome = match (&command, node) {
         (Command::Pod(pod, request), _) => send_for_pod(&api, removal, pod, request).await,
         (Command::Record(_, record), Some(node)) => {
-            let updated = nodes::update_record(&api, &node, record.clone()).await;
+            let updated = nodes::update_record(&api, &node, |old| Record { pods: record.clone(), ..old }).await;
             updated.map(|node| (Answer::Done, node.map_or(Changed::Nothing, Changed::Node))).map_err(refused)
         }
         (Command::Record(..), None) => Ok((Answer::Done, Changed::Nothing)),

@@ -11,6 +11,7 @@ use crate::event::Waiting;
 use crate::snapshot::{Kind, Snapshot};
 
 const QUICKEST_POLL: Duration = Duration::from_millis(400);
+const SLOWEST_RETRY: Duration = Duration::from_secs(3);
 /// Timers in the drain, such as a retry or `minReadySeconds`, are no finer than this.
 const TICK: Duration = Duration::from_millis(100);
 
@@ -22,6 +23,8 @@ pub struct Follower {
     watches: Option<Watches>,
     /// Watches that were denied in a row. One denial can be a restarting server's.
     denials: u32,
+    /// The least time between two reads. It grows while the server keeps failing.
+    pause: Duration,
     next_read: Option<Instant>,
     last_read: Option<Instant>,
     /// Why the snapshot cannot be relied on, and since when.
@@ -44,6 +47,7 @@ impl Follower {
             reading,
             watches,
             denials: 0,
+            pause: QUICKEST_POLL,
             next_read: None,
             last_read: None,
             trouble: None,
@@ -60,13 +64,21 @@ impl Follower {
 
     /// Has the next `refresh` read everything again, though not in a tight loop.
     pub fn ask_for_read(&mut self) {
-        self.next_read.get_or_insert_with(|| self.last_read.map_or_else(Instant::now, |last| last + QUICKEST_POLL));
+        let pause = self.pause;
+        self.next_read.get_or_insert_with(|| self.last_read.map_or_else(Instant::now, |last| last + pause));
     }
 
     pub fn distrust(&mut self, why: String) {
         self.watches = None;
         self.trouble = Some((why, self.trouble.take().map_or_else(Instant::now, |(_, since)| since)));
         self.ask_for_read();
+    }
+
+    fn back_off(&mut self, why: String, asked: Option<Duration>) {
+        let is_repeat = self.last_read.is_some_and(|last| last.elapsed() < SLOWEST_RETRY);
+        self.pause = if is_repeat { (self.pause * 3 / 2).min(SLOWEST_RETRY) } else { QUICKEST_POLL };
+        self.distrust(why);
+        self.next_read = self.next_read.max(asked.map(|delay| Instant::now() + delay));
     }
 
     pub fn trouble(&self) -> Option<Waiting> {
@@ -83,11 +95,12 @@ impl Follower {
         match reading {
             Ok(reading) => (self.reading, self.watches, self.trouble) = (reading, None, None),
             Err(error) => {
-                self.distrust(format!("{error:#}"));
+                self.back_off(format!("{error:#}"), None);
                 return Freshness::Unknown;
             }
         }
         if self.is_polling() {
+            self.pause = QUICKEST_POLL;
             self.next_read = Some(Instant::now() + QUICKEST_POLL.max(started.elapsed() * 2));
         }
         Freshness::JustRead
@@ -114,7 +127,7 @@ impl Follower {
                 Change::Apply(apply) => apply(&mut self.reading.snapshot),
                 Change::Broken(error) => {
                     self.denials = if error.is(403) || error.is(405) { self.denials + 1 } else { 0 };
-                    return self.distrust(error.to_string());
+                    return self.back_off(error.to_string(), error.retry_after());
                 }
             }
         }

@@ -82,7 +82,9 @@ async fn dispatch(options: &mut Options, ui: &Ui, account: &mut Account) -> Resu
         options.settings.policy.extend(Policy::load(path)?);
     }
     if let Some(path) = &options.dump {
-        return preview::from_dump(options, ui, &watchdog, account, path).await;
+        let ending = preview::from_dump(options, ui, &watchdog, account, path).await;
+        // Planning does not yield, so a signal meanwhile is only noticed now.
+        return watchdog.unless_interrupted(async { ending }).await;
     }
     let mut run = Run::connect(options, ui, &watchdog, account).await?;
     let ending = match (options.mode, &options.roll) {

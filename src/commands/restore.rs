@@ -5,23 +5,20 @@ use futures::future::{join_all, try_join_all};
 use itertools::Itertools;
 
 use super::{Run, Stop, consent};
-use crate::cluster::{Query, nodes, pods};
+use crate::cli::Mode;
+use crate::cluster::{nodes, pods};
 use crate::event::{Event, EventKind, Waiting};
 use crate::output::{Verdict, prompt};
-use crate::snapshot::{Kind, Node, Store, Str};
+use crate::snapshot::Str;
 use crate::stored::{Record, Stored};
 use crate::text::{count, some_of};
+
+const BACK: &str = "back in service";
 
 pub async fn run(run: &mut Run<'_>) -> Result<Verdict, Stop> {
     let (api, watchdog) = (run.api.clone(), run.watchdog);
     let look = async {
-        let all: Store<Node> = api
-            .list(&Query::all(Kind::Node))
-            .await
-            .context("cannot read the nodes")?
-            .into_items()
-            .into_iter()
-            .collect();
+        let all = nodes::all(&api, false).await?;
         let resolved = run.options.targets.resolve(&all)?;
         let released = try_join_all(resolved.nodes.iter().map(|name| pods::released_on(&api, name))).await;
         Ok((all, resolved, released.context("cannot read the pods")?.concat()))
@@ -119,15 +116,18 @@ pub async fn nodes(run: &mut Run<'_>, names: &[Str]) -> anyhow::Result<()> {
             Ok(Some((_, after))) if after.spec.unschedulable => {
                 "it stays cordoned, since that was somebody else's doing"
             }
-            Ok(Some((before, _))) if before.spec.unschedulable => "back in service",
+            Ok(Some((before, _))) if before.spec.unschedulable => BACK,
             Ok(_) => continue,
             Err(error) => {
                 result = Err(error.context(format!("cannot restore {name}")));
                 continue;
             }
         };
-        run.ui.event(&Event::on_node(EventKind::Restored, name, note));
-        run.account.nodes.entry(name.clone()).and_modify(|node| node.note = Some(note.into()));
+        // The summary of a --restore says as much.
+        if run.options.mode == Mode::Drain || note != BACK {
+            run.account.nodes.entry(name.clone()).and_modify(|node| node.note = Some(note.into()));
+        }
+        run.ui.event(&Event::on_node(EventKind::Restored, name, "restored"));
     }
     result
 }

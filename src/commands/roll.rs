@@ -3,17 +3,16 @@
 use std::sync::Arc;
 
 use anyhow::Context;
-use futures::FutureExt;
 use futures::future::try_join_all;
 use itertools::Itertools;
 
 use super::turn::{self, Turn};
 use super::{Run, Stop, consent, drain, service};
 use crate::cli::Roll;
-use crate::cluster::{Api, ApiError, Query, nodes};
+use crate::cluster::{ApiError, nodes};
 use crate::event::Event;
 use crate::output::{Fleet, Verdict};
-use crate::snapshot::{Kind, Node, Store, Str};
+use crate::snapshot::{Node, Store, Str};
 
 pub async fn run(run: &mut Run<'_>, roll: &Roll) -> Result<Verdict, Stop> {
     let targets = consent::obtain(run).await?.reading.resolved.nodes;
@@ -55,7 +54,7 @@ async fn take_turns(run: &mut Run<'_>, roll: &Roll, targets: &[Str], progress: &
     let (watchdog, api) = (run.watchdog, run.api.clone());
     while !progress.fleet.waiting.is_empty() {
         watchdog.restart();
-        let all = watchdog.while_reading(all_nodes(&api)).await?;
+        let all = watchdog.while_reading(nodes::all(&api, false)).await?;
         let (present, deleted): (Vec<_>, Vec<_>) =
             progress.fleet.waiting.drain(..).partition(|name| all.named(name).is_some());
         run.note_missing(&deleted, Verdict::Done);
@@ -81,20 +80,16 @@ async fn take_turns(run: &mut Run<'_>, roll: &Roll, targets: &[Str], progress: &
         watchdog.guard(marking).await?;
         let stranded = drain::nodes(run, reading, &plan).await?;
         progress.has_drained = true;
-        watchdog.unless_interrupted(run.lock.release().map(Ok)).await?;
+
         service::nodes(run, roll, &plan.node_names()).await?;
         progress.fleet.done.append(&mut progress.fleet.in_progress);
-        let all = watchdog.unless_interrupted(async { Ok(all_nodes(&api).await?) }).await?;
+        let all = watchdog.unless_interrupted(async { Ok(nodes::all(&api, false).await?) }).await?;
         let is_back = |name: &Str| all.named(name).is_some_and(|node| !node.spec.unschedulable);
         if !stranded.is_empty() && names.iter().all(is_back) {
             service::await_recovery(run, &stranded).await?;
         }
     }
     Ok(())
-}
-
-async fn all_nodes(api: &Api) -> anyhow::Result<Store<Node>> {
-    Ok(api.list(&Query::all(Kind::Node)).await.context("cannot read the nodes")?.into_items().into_iter().collect())
 }
 
 async fn each<'a, F>(all: &'a Store<Node>, names: &[Str], change: impl Fn(&'a Arc<Node>) -> F) -> Result<(), ApiError>
@@ -108,7 +103,7 @@ where
 async fn tidy(run: &Run<'_>, targets: &[Str], is_complete: bool) {
     let api = &run.api;
     let tidying = async {
-        let all = all_nodes(api).await?;
+        let all = nodes::all(api, false).await?;
         let tidy_one = |node| async move {
             match nodes::set_pending(api, node, false).await? {
                 Some(node) if is_complete => nodes::unmark(api, &node).await,

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,7 +13,7 @@ use super::follower::{Follower, Freshness};
 use super::{Run, Stop, maintenance};
 use crate::cli::Roll;
 use crate::cluster::read::{Depth, Reading};
-use crate::cluster::{ApiError, Path, Query, nodes};
+use crate::cluster::{Api, ApiError, Path, Query, nodes};
 use crate::drain::comeback::{self, Comeback, Sighting};
 use crate::drain::completion;
 use crate::event::{Event, EventKind, Status, Waiting};
@@ -23,6 +24,7 @@ use crate::stored::{Record, Serviced};
 use crate::text::count;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
+const ATTENDANCE: Duration = Duration::from_secs(12);
 
 /// The nodes of one turn, side by side, with what each is waiting for.
 struct Service<'a> {
@@ -33,11 +35,24 @@ struct Service<'a> {
 
 /// Services all the nodes, and returns the first failure once each has come to its own end.
 pub async fn nodes(run: &mut Run<'_>, roll: &Roll, names: &[Str]) -> Result<(), Stop> {
+    let (api, watchdog) = (run.api.clone(), run.watchdog);
+    let handing_over = async {
+        attend(&api, names, true).await;
+        run.lock.release().await;
+        Ok(())
+    };
+    watchdog.unless_interrupted(handing_over).await?;
     let service = Service { run, roll, waiting: RefCell::default() };
-    let endings = join_all(names.iter().map(|name| service.node(name))).await;
+    let endings = tokio::select! {
+        endings = join_all(names.iter().map(|name| service.node(name))) => endings,
+        never = keep_attending(&api, names) => match never {},
+    };
     let waiting = service.status().waiting;
     run.ui.clear_status();
     run.account.waiting.extend(waiting);
+    if endings.iter().any(Result::is_err) {
+        watchdog.clean_up(attend(&api, names, false)).await;
+    }
     let mut result = Ok(());
     for (name, ending) in names.iter().zip(endings) {
         match ending {
@@ -53,6 +68,24 @@ pub async fn nodes(run: &mut Run<'_>, roll: &Roll, names: &[Str]) -> Result<(), 
         }
     }
     result
+}
+
+/// Tells other rolls that these nodes are being worked on, and were not left by a failure. It is only a
+/// courtesy, so a failure to write it is passed over.
+async fn attend(api: &Api, names: &[Str], is_attending: bool) {
+    let attended_until = is_attending.then(|| api.now().checked_add(ATTENDANCE).ok()).flatten();
+    let attend_one = |name| async move {
+        let node = nodes::get(api, name).await.ok()??;
+        nodes::update_record(api, &node, |old| Record { attended_until, ..old }).await.ok()
+    };
+    join_all(names.iter().map(|name| attend_one(name.as_str()))).await;
+}
+
+async fn keep_attending(api: &Api, names: &[Str]) -> Infallible {
+    loop {
+        tokio::time::sleep(ATTENDANCE / 3).await;
+        attend(api, names, true).await;
+    }
 }
 
 impl Service<'_> {

@@ -2,14 +2,16 @@
 
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
+
 use super::{Run, Stop};
 use crate::cluster::lock::Attempt;
 use crate::cluster::read::{Depth, Reading};
-use crate::cluster::{ApiError, Query};
+use crate::cluster::{ApiError, nodes};
 use crate::event::{Event, Status, Waiting};
 use crate::plan::targets::Targets;
-use crate::plan::{Code, Finding, Remedy, Severity, waves};
-use crate::snapshot::{Kind, Node, Store, Str};
+use crate::plan::{Code, Finding, Remedy, Severity, turns};
+use crate::snapshot::{Node, Store, Str};
 use crate::stored::Record;
 use crate::text::some_of;
 
@@ -31,26 +33,34 @@ impl Turn {
         let is_divisible = run.options.roll.is_some();
         let limit = run.options.limit.as_ref().map(|limit| limit.of(if is_divisible { targets } else { all.len() }));
         let nodes = match limit.filter(|_| is_divisible) {
-            Some(size) => waves::split(all, remaining, size).into_iter().next().unwrap_or_default(),
+            Some(size) => turns::split(all, remaining, size).into_iter().next().unwrap_or_default(),
             None => remaining.to_vec(),
         };
         Self { nodes, limit, is_divisible }
     }
 
-    /// The nodes that may go now, or else the others that are in the way.
-    fn admitted(&self, all: &Store<Node>) -> Result<Vec<Str>, Vec<Str>> {
-        let others = waves::out_of_service(all, &self.nodes);
+    /// The nodes that may go now, or else what is in the way.
+    fn admitted(&self, all: &Store<Node>, now: Timestamp) -> Result<Vec<Str>, String> {
+        // A plain drain may be the command's own doing, as in a shutdown hook, so only a roll stands back.
+        for node in self.nodes.iter().filter(|_| self.is_divisible).filter_map(|name| all.named(name)) {
+            if let Some(record) = Record::in_force(node).filter(|record| record.attended_until > Some(now)) {
+                return Err(format!("the roll of {} is still at work on {}", record.by, node.name()));
+            }
+        }
+        let others = turns::out_of_service(all, &self.nodes);
         let are_out_already = self.nodes.iter().filter_map(|name| all.named(name)).all(|node| Record::holds(node));
         let room =
             self.limit.filter(|_| !are_out_already).map_or(usize::MAX, |limit| limit.saturating_sub(others.len()));
         match room >= self.nodes.len() || (self.is_divisible && room > 0) {
             true => Ok(self.nodes.iter().take(room).cloned().collect()),
-            false => Err(others),
+            false => {
+                Err(format!("--max-unavailable leaves no room while these are out of service: {}", some_of(others, 10)))
+            }
         }
     }
 
-    pub fn is_ours(&self, all: &Store<Node>) -> bool {
-        self.admitted(all).is_ok()
+    pub fn is_ours(&self, all: &Store<Node>, now: Timestamp) -> bool {
+        self.admitted(all, now).is_ok()
     }
 }
 
@@ -61,7 +71,8 @@ pub async fn wait(run: &mut Run<'_>, turn: &Turn, mut earlier: Option<Reading>) 
     let mut pause = Pause::default();
     let result = watchdog.guard(async {
         loop {
-            if !earlier.as_ref().map_or(turn.limit.is_none(), |reading| turn.is_ours(&reading.snapshot.nodes)) {
+            let is_ours = |reading: &Reading| turn.is_ours(&reading.snapshot.nodes, run.api.now());
+            if !earlier.as_ref().map_or(turn.limit.is_none(), is_ours) {
                 earlier = None;
                 await_room(run, turn, &mut pause).await;
             }
@@ -70,7 +81,7 @@ pub async fn wait(run: &mut Run<'_>, turn: &Turn, mut earlier: Option<Reading>) 
                 Some(reading) => reading,
                 None => run.read(Targets::named(&turn.nodes), Depth::Drain).await?,
             };
-            match turn.admitted(&reading.snapshot.nodes) {
+            match turn.admitted(&reading.snapshot.nodes, run.api.now()) {
                 Ok(nodes) => return Ok((reading, nodes)),
                 // The run whose node is in the way may need the lock to get on.
                 Err(_) => run.lock.release().await,
@@ -104,13 +115,10 @@ impl Pause {
 async fn await_room(run: &Run<'_>, turn: &Turn, pause: &mut Pause) {
     loop {
         let started = Instant::now();
-        let nodes = run.api.list::<Node>(&Query::all(Kind::Node).cached(true)).await;
-        let reason = match nodes.map(|nodes| turn.admitted(&nodes.into_items().into_iter().collect())) {
+        let reason = match nodes::all(&run.api, true).await.map(|all| turn.admitted(&all, run.api.now())) {
             Ok(Ok(_)) => return,
-            Ok(Err(others)) => {
-                format!("--max-unavailable leaves no room while these are out of service: {}", some_of(others, 10))
-            }
-            Err(error) => error.to_string(),
+            Ok(Err(obstacle)) => obstacle,
+            Err(error) => format!("{error:#}"),
         };
         // A long list is asked for less often.
         tokio::time::sleep(started.elapsed() * 4).await;

@@ -47,7 +47,9 @@ pub enum Refuser {
     Conflict,
     /// The server has no time for us now, or wants new credentials.
     Throttle,
-    /// No answer came, or the server failed midway, so the request may have taken effect.
+    /// The server failed, perhaps after the request had taken effect.
+    Fault,
+    /// No answer came, so the request may have taken effect.
     Silence,
 }
 
@@ -183,11 +185,13 @@ impl Drain {
         }
         tracked.attempts =
             if previous.is_none_or(|previous| previous.by == refusal.by) { tracked.attempts + 1 } else { 1 };
-        if matches!(request, Request::Evict { .. }) {
-            // A denial says nothing of an earlier eviction that went unanswered.
-            let is_denial = matches!(refusal.by, Refuser::Authorizer | Refuser::Throttle);
-            tracked.is_uncertain = refusal.by == Refuser::Silence || (tracked.is_uncertain && is_denial);
-        }
+        // A denial says nothing of an earlier eviction that went unanswered.
+        let is_denial = matches!(refusal.by, Refuser::Authorizer | Refuser::Throttle);
+        let may_have_passed =
+            matches!(refusal.by, Refuser::Silence | Refuser::Fault) || (tracked.is_uncertain && is_denial);
         tracked.refusal = Some((refusal, Retry { at: after(inputs.now, delay), seen }));
+        if matches!(request, Request::Evict { .. }) {
+            tracked.is_uncertain = may_have_passed && !tracked.is_failing();
+        }
     }
 }

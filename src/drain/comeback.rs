@@ -130,7 +130,9 @@ mod tests {
         let mut comeback = Comeback::new(&before, needs_reboot, Duration::from_secs(30), noon());
         (0..200).find(|&second| {
             let (node, now) = (if second < reboots_at { &before } else { &after }, at(second));
-            comeback.observe(&Sighting { node, heartbeat: heartbeat(second), pods: &[], daemons: &BTreeSet::new(), now }).is_ok()
+            comeback
+                .observe(&Sighting { node, heartbeat: heartbeat(second), pods: &[], daemons: &BTreeSet::new(), now })
+                .is_ok()
         })
     }
 

@@ -11,6 +11,7 @@ use super::tally::Tally;
 use super::tracked::{Retry, Tracked, Wait};
 use super::{Command, Drain, Outcome, Request, answer, surge};
 use crate::event::{Event, EventKind};
+use crate::placement;
 use crate::plan::budgets::operators::{self, Keeper};
 use crate::plan::budgets::{self, Standing};
 use crate::plan::{self, Code, Finding, Inputs, Rank, Replacement, Role, Severity, Stay, SurgeMode, rules};
@@ -22,6 +23,8 @@ use crate::text::elapsed;
 const MOST_IN_FLIGHT: usize = 12;
 /// A finished pod that a finalizer holds for longer than this is not worth the wait.
 const FINISHED_PATIENCE: Duration = Duration::from_secs(3);
+/// A quota is credited a moment after a pod has gone, and the ReplicaSet then tries again.
+const FAILURE_PATIENCE: Duration = Duration::from_secs(2);
 
 enum Next {
     Send(Request),
@@ -41,6 +44,8 @@ struct Pass<'a> {
     /// Budgets that are too loose for now, because a Deployment that they count owns no pod.
     loose_budgets: HashSet<Key>,
     first_in_budget: HashMap<Key, Rank>,
+    /// The pods that have a second copy, or are about to.
+    doubled: Vec<&'a Pod>,
     open_stage: i32,
     free_slots: usize,
     findings: Vec<Finding>,
@@ -49,7 +54,7 @@ struct Pass<'a> {
 impl Drain {
     pub(super) fn decide(&mut self, inputs: Inputs<'_>) -> Vec<Command> {
         let (decisions, findings) = Pass::new(self, inputs).run();
-        findings.iter().for_each(|finding| self.note(finding));
+        findings.into_iter().for_each(|finding| finding.put_in(&mut self.findings));
         let mut commands = Vec::new();
         for (uid, next) in decisions {
             let Some(tracked) = self.pods.get_mut(&uid) else { continue };
@@ -89,7 +94,7 @@ impl<'a> Pass<'a> {
             |pod: &Tracked| budgets::pacing(inputs, &pod.entry.pod).into_iter().map(|budget| budget.metadata.key());
         let holds_its_stage = |pod: &&Tracked| !pod.entry.pod.has_stopped() && !pod.is_out_of_our_hands();
         let owns_no_pod = |pod: &&Tracked| {
-            pod.is_surged
+            pod.is_out_or_going_out()
                 && inputs.snapshot.members(&pod.entry.workload).iter().all(|own| own.uid() == pod.entry.pod.uid())
         };
         Self {
@@ -100,6 +105,7 @@ impl<'a> Pass<'a> {
             busy_budgets: open().filter(|pod| pod.is_evicting()).flat_map(budgets_of).collect(),
             loose_budgets: open().filter(owns_no_pod).flat_map(budgets_of).collect(),
             first_in_budget: HashMap::new(),
+            doubled: open().filter(|pod| pod.is_out_or_going_out()).map(|pod| &*pod.entry.pod).collect(),
             open_stage: open().filter(holds_its_stage).map(|pod| pod.entry.rank.stage).min().unwrap_or(i32::MAX),
             free_slots: MOST_IN_FLIGHT
                 .saturating_sub(open().filter(|pod| pod.in_flight.is_some() && !pod.is_leaving()).count()),
@@ -140,7 +146,10 @@ impl<'a> Pass<'a> {
                         self.tally(pod).take_one();
                     }
                 }
-                Request::Probe | Request::Release(..) => self.tally(pod).surging += 1,
+                Request::Probe | Request::Release(..) => {
+                    self.tally(pod).surging += 1;
+                    self.doubled.push(&pod.entry.pod);
+                }
                 Request::SaveManifest | Request::Undo => {}
             }
         }
@@ -225,18 +234,27 @@ impl<'a> Pass<'a> {
         if entry.pod.is_released() {
             return self.finish_surge(pod);
         }
-        if inputs.is_serving(&entry.pod) {
-            if entry.rank.stage > self.open_stage {
-                return Next::Wait(Wait::EarlierStage);
-            }
-            if let Some(next) = self.keep_workload_up(pod) {
-                return next;
-            }
+        if entry.moves() && entry.rank.stage > self.open_stage && !self.is_in_the_way(pod) {
+            return Next::Wait(Wait::EarlierStage);
+        }
+        if let Some(next) = inputs.is_serving(&entry.pod).then(|| self.keep_workload_up(pod)).flatten() {
+            return next;
         }
         if entry.moves() && pod.manifest.is_none() && rules::is_unmanaged(inputs.snapshot, entry) {
             return self.unless_refused(pod, Request::SaveManifest);
         }
         self.evict(pod, Vec::new())
+    }
+
+    /// A sick pod can use up the pace or the budget of an earlier stage's pod, which would then wait for ever.
+    fn is_in_the_way(&self, pod: &Tracked) -> bool {
+        let budgets = self.inputs.snapshot.budgets.selecting(&pod.entry.pod);
+        let is_held_up = |other: &Tracked| {
+            let shares = other.entry.workload == pod.entry.workload
+                || budgets.iter().any(|budget| budget.selects(&other.entry.pod));
+            shares && other.outcome.is_none() && other.entry.rank.stage < pod.entry.rank.stage
+        };
+        !self.inputs.is_serving(&pod.entry.pod) && self.drain.pods.values().any(is_held_up)
     }
 
     /// What a serving pod must do first, if anything.
@@ -253,6 +271,9 @@ impl<'a> Pass<'a> {
         let has_starting_pod = tally.has_starting_pod;
         if is_behind_in_budget || tally.has_surplus || is_behind(tally.next_in_line.as_ref()) {
             return Some(Next::Wait(Wait::Turn));
+        }
+        if entry.moves_as_a_group {
+            return None;
         }
         let mode = inputs.settings.surge_for(&entry.workload);
         let is_paced = budgets.is_empty() && room == 0;
@@ -288,8 +309,12 @@ impl<'a> Pass<'a> {
     fn start_surge(&mut self, pod: &'a Tracked, mode: SurgeMode) -> Next {
         let (inputs, entry) = (self.inputs, &pod.entry);
         let deployment = inputs.snapshot.controller(&entry.workload).filter(|_| mode == SurgeMode::Always);
+        let is_short_of_quota = self.is_short_of_quota(pod);
         let tally = self.tally(pod);
-        if tally.has_ripe_pod || tally.surging >= deployment.map_or(1, |deployment| deployment.max_surge()) {
+        if is_short_of_quota
+            || tally.has_ripe_pod
+            || tally.surging >= deployment.map_or(1, |deployment| deployment.max_surge())
+        {
             return Next::Wait(Wait::Turn);
         }
         if !pod.is_probed {
@@ -300,6 +325,13 @@ impl<'a> Pass<'a> {
             Some(release) => self.unless_refused(pod, Request::Release(entry.workload.clone(), release)),
             None => Next::Wait(Wait::CannotSurge(plan::surge::Refusal::NotADeployment)),
         }
+    }
+
+    /// A second copy is charged to the quota until the first is gone.
+    fn is_short_of_quota(&self, pod: &Tracked) -> bool {
+        let namespace = &pod.entry.pod.metadata.namespace;
+        let others = self.doubled.iter().filter(|other| other.metadata.namespace == *namespace).copied().collect_vec();
+        !others.is_empty() && placement::full_quota(self.inputs.snapshot, &pod.entry.pod, &others).is_some()
     }
 
     fn finish_surge(&mut self, pod: &'a Tracked) -> Next {
@@ -323,6 +355,9 @@ impl<'a> Pass<'a> {
             Ok(witnesses) => {
                 self.tally(pod).has_ripe_pod = true;
                 self.evict(pod, witnesses)
+            }
+            Err(surge::NotYet::Hopeless(_)) if pod.waited(inputs.now) < FAILURE_PATIENCE => {
+                Next::Wait(Wait::Replacement)
             }
             Err(surge::NotYet::Hopeless(cause)) => {
                 Next::GiveUp(Outcome::Failed(format!("its replacement cannot start: {cause}")))

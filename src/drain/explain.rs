@@ -72,6 +72,7 @@ impl Drain {
             waiting_on: pod.outcome.is_none().then(|| self.reason(inputs, pod)),
             is_blocked: pod.is_stuck(),
             is_leaving: pod.is_leaving(),
+            was_asked: pod.was_asked(),
             manifest: pod.manifest.clone(),
         };
         self.pods.values().map(result).sorted_by_key(|result| result.entry.pod.key()).collect()

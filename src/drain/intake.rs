@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::tracked::Tracked;
 use super::{Drain, Outcome, Sight, completion};
+use crate::plan::rules::capacity;
 use crate::plan::{Code, Finding, Inputs, Plan, Planner, PodPlan, Role, Stay};
 use crate::snapshot::Str;
 use crate::stored::{Awaited, Record};
@@ -42,6 +43,7 @@ impl Drain {
                 }
                 if entry.role == Role::Stay(Stay::Returned) {
                     self.events.push(Outcome::Left(Stay::Returned.to_string()).event(pod));
+                    capacity::returned(&entry).put_in(&mut self.findings);
                 }
                 self.pods.insert(pod.uid().clone(), Tracked::new(&entry));
             }
@@ -73,7 +75,8 @@ impl Drain {
             }
             let findings: Vec<_> = plan.findings.iter().filter(|finding| finding.concerns(uid)).collect();
             self.findings.retain(|finding| !finding.concerns(uid));
-            findings.iter().for_each(|finding| self.note(finding));
+            self.findings.extend(findings.iter().copied().cloned());
+            self.expect_returns(entry);
             let Some(tracked) = self.pods.get_mut(uid) else { continue };
             tracked.veto = findings.iter().find(|finding| finding.is_open()).map(|finding| objection(finding));
             // A pod that is left against a budget is still no reason to call the node drained.
@@ -88,9 +91,15 @@ impl Drain {
         self.update_records(inputs);
     }
 
-    pub(super) fn note(&mut self, finding: &Finding) {
-        self.findings.retain(|known| (known.code, known.identity()) != (finding.code, finding.identity()));
-        self.findings.push(finding.clone());
+    /// A successor has come although nothing foretold it. This one is judged, and the next will be left.
+    fn expect_returns(&mut self, entry: &PodPlan) {
+        let (node, workload) = (entry.pod.node(), &entry.workload);
+        let own: Vec<_> =
+            self.pods.values().filter(|pod| pod.entry.workload == *workload && pod.entry.pod.node() == node).collect();
+        if let Some(state) = self.nodes.get_mut(node).filter(|_| own.iter().any(|pod| pod.was_asked())) {
+            let originals = state.wanted.returning.entry(workload.uid.clone()).or_default();
+            originals.extend(own.iter().map(|pod| pod.entry.pod.uid().clone()));
+        }
     }
 
     pub(super) fn update_records(&mut self, inputs: Inputs<'_>) {

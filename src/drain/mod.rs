@@ -20,7 +20,7 @@ use jiff::Timestamp;
 
 use crate::event::{Event, EventKind};
 use crate::plan::{Finding, Inputs, Plan, Role, WorkloadPlan};
-use crate::snapshot::{Key, Kind, Pod, Str, WorkloadId};
+use crate::snapshot::{Key, Pod, Str, WorkloadId};
 use crate::stored::{PodRecord, Record, Release};
 use crate::text::elapsed;
 
@@ -205,7 +205,9 @@ impl Drain {
                 ended.push((uid.clone(), Outcome::Unconfirmed("its Node was deleted".into())));
                 continue;
             }
-            if !Arc::ptr_eq(pod, &tracked.entry.pod) || pod.is_terminating() {
+            if tracked.entry.role != Role::Unconfirmed
+                && (!Arc::ptr_eq(pod, &tracked.entry.pod) || pod.is_terminating())
+            {
                 tracked.entry.pod = pod.clone();
                 tracked.entry.role = Role::of(inputs, pod, &tracked.entry.workload, None);
             }
@@ -247,7 +249,14 @@ impl Drain {
 
     fn end(&mut self, inputs: Inputs<'_>, uid: &str, outcome: Outcome) {
         let Some(tracked) = self.pods.get_mut(uid) else { return };
-        let is_stranded = matches!(outcome, Outcome::Unconfirmed(_)) && tracked.write_off(inputs);
+        // An earlier run may have evicted it, in the belief that it would be replaced.
+        let was_counted_on = || {
+            let (entry, id) = (&tracked.entry, &tracked.entry.workload);
+            let awaited = self.workloads.get(id).map_or(0, |plan| plan.had.saturating_sub(plan.stranded));
+            let is_short = completion::shortfall(inputs.snapshot, id, awaited, Pod::is_ready) > 0;
+            !tracked.planned.moves() && entry.needs_confirmed_stop(inputs.snapshot) && is_short
+        };
+        let is_stranded = matches!(outcome, Outcome::Unconfirmed(_)) && (was_counted_on() || tracked.write_off(inputs));
         self.events.push(outcome.event(&tracked.entry.pod));
         tracked.finish(outcome, inputs.now);
         if is_stranded {
@@ -290,12 +299,11 @@ impl Drain {
 
     /// The workloads that cannot be whole again until the nodes are back, and the pods that each had.
     pub fn waiting_for_the_nodes(&self) -> Vec<(WorkloadId, u32)> {
-        let is_left = |id: &WorkloadId| {
-            self.pods.values().any(|pod| pod.entry.is_left() && pod.was_ready && pod.entry.workload == *id)
-        };
-        let waiting =
-            self.workloads.iter().filter(|&(id, plan)| plan.stranded > 0 || (id.is_replicated() && is_left(id)));
-        waiting.filter(|(id, _)| !id.is(Kind::Job)).map(|(id, plan)| (id.clone(), plan.had)).collect()
+        self.workloads
+            .iter()
+            .filter(|(_, plan)| plan.recovers_with_the_node)
+            .map(|(id, plan)| (id.clone(), plan.had))
+            .collect()
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use super::Drain;
 use super::tracked::Tracked;
-use super::{Drain, Request};
 use crate::plan::{Inputs, Rank, is_starting, pace};
 use crate::snapshot::{Kind, Pod, WorkloadId};
 use crate::text::elapsed;
@@ -49,10 +49,7 @@ impl Tally {
         let wanted = snapshot.wanted(id).unwrap_or(if count(&is_unreplaced) > 0 { live.max(plan.had) } else { live });
         let lost = count(&|pod| pod.is_stranded() && pod.may_be_leaving());
         let written_off = plan.stranded.saturating_sub(count(&|pod| pod.is_stranded() && !pod.may_be_leaving()));
-        let surging = count(&|pod| {
-            let is_releasing = matches!(pod.in_flight, Some((Request::Probe | Request::Release(..), _)));
-            !pod.is_leaving() && (is_releasing || pod.entry.pod.is_released())
-        });
+        let surging = count(&|pod| !pod.is_leaving() && pod.is_out_or_going_out());
         let scale = snapshot.replica_sets.controlled_by(&id.uid).map(|set| set.replicas()).reduce(u32::saturating_add);
         let mut tally = Self {
             up,

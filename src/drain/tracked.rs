@@ -1,13 +1,17 @@
 //! Where one pod stands.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Refusal, Request};
+use super::{Refusal, Refuser, Request};
 use crate::event::{Event, EventKind};
 use crate::plan::{Inputs, PodPlan, Replacement, Role, surge};
 use crate::snapshot::{Key, Pod};
+use crate::text::elapsed;
+
+const FAILURES_TO_BELIEVE: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -135,6 +139,25 @@ impl Tracked {
         self.is_leaving() || self.was_asked()
     }
 
+    /// It is out of its ReplicaSet, or a request that leads there is under way.
+    pub fn is_out_or_going_out(&self) -> bool {
+        self.entry.pod.is_released() || matches!(self.in_flight, Some((Request::Probe | Request::Release(..), _)))
+    }
+
+    /// How long it has been waiting for its replacement.
+    pub fn waited(&self, now: Timestamp) -> Duration {
+        match self.wait {
+            Some((Wait::Replacement, since)) => elapsed(since, now),
+            _ => Duration::ZERO,
+        }
+    }
+
+    /// The server has failed on it so often that the failure is the answer.
+    pub fn is_failing(&self) -> bool {
+        self.attempts >= FAILURES_TO_BELIEVE
+            && self.refusal.as_ref().is_some_and(|(refusal, _)| refusal.by == Refuser::Fault)
+    }
+
     pub fn has_ended_well(&self) -> bool {
         self.outcome.as_ref().is_some_and(Outcome::is_success)
     }
@@ -146,7 +169,9 @@ impl Tracked {
     /// Somebody else decides when it goes, and may be waiting for the other pods to go first.
     pub fn is_out_of_our_hands(&self) -> bool {
         let is_refused = self.refusal.as_ref().is_some_and(|(refusal, _)| refusal.by.is_lasting());
-        is_refused || matches!(self.wait, Some((Wait::Blocked(_) | Wait::Budget { has_operator: true, .. }, _)))
+        is_refused
+            || self.is_failing()
+            || matches!(self.wait, Some((Wait::Blocked(_) | Wait::Budget { has_operator: true, .. }, _)))
     }
 
     pub fn is_stranded(&self) -> bool {
@@ -176,5 +201,7 @@ pub struct PodResult {
     pub waiting_on: Option<String>,
     pub is_blocked: bool,
     pub is_leaving: bool,
+    /// This run has sent its eviction.
+    pub was_asked: bool,
     pub manifest: Option<PathBuf>,
 }

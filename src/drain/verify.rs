@@ -56,5 +56,5 @@ fn judge(inputs: Inputs<'_>, entry: PodPlan, record: &PodRecord) -> PodResult {
     let is_leaving = entry.pod.is_terminating();
     let waiting_on =
         outcome.is_none().then(|| if is_leaving { "still terminating" } else { "still on the node" }.to_owned());
-    PodResult { entry, outcome, waiting_on, is_blocked: false, is_leaving, manifest: None }
+    PodResult { entry, outcome, waiting_on, is_blocked: false, is_leaving, was_asked: false, manifest: None }
 }

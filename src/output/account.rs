@@ -1,5 +1,6 @@
 //! What a run has to tell, gathered as it goes, so that any ending can report it.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
@@ -74,33 +75,22 @@ impl Account {
         self.plan.pods.extend(plan.pods.iter().cloned());
     }
 
-    pub fn add_finding(&mut self, finding: Finding) {
-        self.plan.findings.retain(|known| (known.code, known.identity()) != (finding.code, finding.identity()));
-        self.plan.findings.push(finding);
-    }
-
     pub fn node_names(&self) -> Vec<&Str> {
         self.plan.nodes.iter().map(|entry| entry.node.name()).chain(self.nodes.keys()).unique().collect()
     }
 
-    /// The findings, worst first. On a single node every workload lacks room and goes dark, which is one fact.
-    pub fn findings(&self) -> Vec<Finding> {
-        let is_general =
-            |finding: &&Finding| self.plan.is_single_node && matches!(finding.code, Code::NoCapacity | Code::Outage);
+    /// The findings, worst first. On a single node every workload lacks room, which is one fact.
+    pub fn findings(&self) -> Vec<Cow<'_, Finding>> {
+        let is_general = |finding: &&Finding| self.plan.is_single_node && finding.code == Code::NoCapacity;
         let (general, own): (Vec<_>, Vec<_>) = self.plan.findings.iter().chain(&self.standing).partition(is_general);
-        let groups = general.into_iter().into_group_map_by(|finding| (finding.code, finding.severity, finding.allowed));
+        let groups = general.into_iter().into_group_map_by(|finding| (finding.severity, finding.allowed));
         let general = groups.into_values().filter_map(|group| {
             let workloads = some_of(group.iter().flat_map(|finding| &finding.pod).map(|pod| &pod.workload).unique(), 6);
-            let first = *group.first()?;
-            let effect = if first.code == Code::Outage { "have no ready pod" } else { "stay Pending" };
-            let message = format!("This is the only node, so these {effect} until it is back: {workloads}.");
-            Some(Finding { pod: None, message, ..first.clone() })
+            let message = format!("This is the only node, so these stay Pending until it is back: {workloads}.");
+            Some(Cow::Owned(Finding { pod: None, message, ..(*group.first()?).clone() }))
         });
-        own.into_iter()
-            .cloned()
-            .chain(general)
-            .sorted_by_key(|finding| (finding.severity, finding.allowed, finding.code))
-            .collect()
+        let all = own.into_iter().map(Cow::Borrowed).chain(general);
+        all.sorted_by_key(|finding| (finding.severity, finding.allowed, finding.code)).collect()
     }
 
     /// For each node, its outcome where it has one, and otherwise what its plan says.

@@ -1,5 +1,6 @@
 //! The tables of blockers and warnings, and the remedies under them.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, HashMap};
 
 use console::Style;
@@ -104,7 +105,7 @@ impl Row<'_> {
 }
 
 /// One block for each of: open blockers, accepted ones, and warnings.
-pub fn sections(layout: &Layout, findings: &[Finding], names_nodes: bool) -> Vec<String> {
+pub fn sections(layout: &Layout, findings: &[impl Borrow<Finding>], names_nodes: bool) -> Vec<String> {
     type Test = fn(&Finding) -> bool;
     let kinds: [(&str, Style, Test); 4] = [
         ("Blockers", Style::new().red(), Finding::is_open),
@@ -115,7 +116,7 @@ pub fn sections(layout: &Layout, findings: &[Finding], names_nodes: bool) -> Vec
     let mut blocks = Vec::new();
     let mut numbered = 0;
     for (title, style, belongs) in kinds.into_iter().take(if layout.shows_all { 4 } else { 3 }) {
-        let rows = rows(&findings.iter().filter(|finding| belongs(finding)).collect_vec());
+        let rows = rows(&findings.iter().map(Borrow::borrow).filter(|finding| belongs(finding)).collect_vec());
         if rows.is_empty() {
             continue;
         }

@@ -51,8 +51,8 @@ impl Live {
     }
 
     /// Prints above the display.
-    pub fn suspend(&self, print: impl FnOnce()) {
-        self.all.suspend(print);
+    pub fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
+        self.all.suspend(print)
     }
 
     pub fn draw(&mut self, status: &Status, fleet: Option<&Fleet>, age: Duration) {

@@ -3,6 +3,7 @@
 mod account;
 mod audit;
 mod findings;
+mod json;
 mod layout;
 mod live;
 pub mod plan;

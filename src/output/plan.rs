@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::layout::{Lines, line};
 use super::{Account, Layout, Source, findings};
 use crate::cli::Roll;
-use crate::plan::{Action, Code, Finding, LAST_STAGE, NodePlan, PodPlan, Replacement, Role};
+use crate::plan::{Action, Finding, LAST_STAGE, NodePlan, PodPlan, Replacement, Role};
 use crate::snapshot::Str;
 use crate::text::{count, quoted, some_of};
 
@@ -70,7 +70,6 @@ fn describe_node(entry: &NodePlan) -> String {
 
 /// What is special about a pod's move; empty where it simply goes to its destination.
 fn remark(entry: &PodPlan, findings: &[&Finding]) -> String {
-    let has = |code| findings.iter().find(|finding| finding.code == code);
     let fate = match (entry.role, entry.replacement) {
         (Role::Stay(reason), _) => return reason.to_string(),
         (Role::Remove, _) => return "finished; only removed".into(),
@@ -83,13 +82,11 @@ fn remark(entry: &PodPlan, findings: &[&Finding]) -> String {
         (Role::Move, Replacement::Stranded) => Some("stays down"),
         (Role::Move, Replacement::Elsewhere) => None,
     };
-    let rounds = has(Code::PdbPaced)
-        .and_then(|finding| finding.message.rsplit_once(" through "))
-        .map(|(_, rounds)| rounds.trim_end_matches('.'));
+    let rounds = (entry.rounds > 1).then(|| format!("in {} rounds", entry.rounds));
     if findings.iter().any(|finding| finding.is_open()) {
         return ["blocked"].into_iter().chain(fate.filter(|_| !entry.will_surge)).join("; ");
     }
-    fate.into_iter().chain(rounds).chain((entry.rank.stage == LAST_STAGE).then_some("goes last")).join("; ")
+    fate.into_iter().chain(rounds.as_deref()).chain((entry.rank.stage == LAST_STAGE).then_some("goes last")).join("; ")
 }
 
 fn remarks(account: &Account) -> Vec<(&PodPlan, String)> {

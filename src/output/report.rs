@@ -126,7 +126,7 @@ impl Report {
             context,
             server,
             nodes: account.node_names().into_iter().map(node).collect(),
-            findings: account.findings().iter().map(Finding::new).collect(),
+            findings: account.findings().iter().map(|finding| Finding::new(finding)).collect(),
             next: account.next.iter().map(|(command, _)| command.clone()).collect(),
         }
     }

@@ -1,7 +1,6 @@
 //! The one place that picks where and how things are shown. A closed pipe never stops a drain, so
 //! only the failure to write the result is noticed.
 
-use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -13,10 +12,10 @@ use serde::Serialize;
 
 use super::live::Live;
 use super::report::Report;
-use super::{Account, Fleet, Layout, Verdict, audit, summary};
+use super::{Account, Fleet, Layout, Verdict, audit, json, summary};
 use crate::cli::{Format, Mode, Options};
 use crate::event::{Event, EventKind, Status};
-use crate::text::{is_unprintable, printable, span};
+use crate::text::{printable, span};
 
 const REDRAW: Duration = Duration::from_millis(200);
 const REMINDER: Duration = Duration::from_secs(10);
@@ -63,15 +62,22 @@ impl Ui {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn write(&self, to_stdout: bool, text: &str) -> io::Result<()> {
-        let mut result = Ok(());
-        let mut print =
-            || result = if to_stdout { writeln!(io::stdout(), "{text}") } else { writeln!(io::stderr(), "{text}") };
+    /// Prints clear of the live display, and of any other print.
+    fn suspended(&self, print: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         match &self.state().live {
             Some(live) => live.suspend(print),
             None => print(),
         }
-        result
+    }
+
+    fn write(&self, to_stdout: bool, text: &str) -> io::Result<()> {
+        self.suspended(|| {
+            if to_stdout {
+                writeln!(io::stdout(), "{text}")
+            } else {
+                io::stderr().write_all(format!("{text}\n").as_bytes())
+            }
+        })
     }
 
     /// Shows a rendered block: on stdout where it is part of the result, and otherwise beside the prompts.
@@ -102,7 +108,7 @@ impl Ui {
 
     pub fn event(&self, event: &Event) {
         if self.format == Format::Jsonl {
-            let _ = self.write(true, &json(serde_json::to_string(&TimedEvent { time: Timestamp::now(), event })));
+            let _ = self.suspended(|| json::print(&TimedEvent { time: Timestamp::now(), event }, false));
         }
         // The display already shows these.
         if !(self.is_live
@@ -160,45 +166,27 @@ impl Ui {
     /// Prints the result. The error is the failure to.
     pub fn finish(&self, account: &Account, options: &Options, verdict: Verdict) -> io::Result<()> {
         self.clear_status();
-        let report = || Report::new(account, verdict);
-        let is_failure = !matches!(verdict, Verdict::Ready | Verdict::Done);
-        let result = match self.format {
-            Format::Json => json(serde_json::to_string_pretty(&report())),
-            Format::Jsonl => json(serde_json::to_string(&report())),
-            Format::Yaml => {
-                serde_yaml::to_string(&report()).map_err(io::Error::other)?.lines().map(printable).join("\n")
+        if !matches!(verdict, Verdict::Ready | Verdict::Done) && !self.format.is_for_people() {
+            self.say(&summary::headline(account, options, verdict));
+            for (command, effect) in &account.next {
+                self.aside(|layout| layout.pasteable("  ", Some(command), effect));
             }
-            Format::Table | Format::Wide if verdict == Verdict::Error => {
-                return self.write(false, &summary::render(&self.layout(false), account, options, verdict));
+        }
+        let report = || Report::new(account, verdict);
+        let written = match self.format {
+            Format::Json | Format::Jsonl => self.suspended(|| json::print(&report(), self.format == Format::Json)),
+            Format::Yaml => {
+                let yaml = serde_yaml::to_string(&report()).map_err(io::Error::other)?;
+                self.write(true, &yaml.lines().map(printable).join("\n"))
             }
             Format::Table | Format::Wide => {
-                let layout = self.layout(true);
-                let audit = (options.mode == Mode::Audit && verdict != Verdict::Interrupted)
-                    .then(|| audit::render(&layout, account) + "\n");
-                audit.unwrap_or_default() + &summary::render(&layout, account, options, verdict)
+                let to_stdout = verdict != Verdict::Error;
+                let layout = self.layout(to_stdout);
+                let is_audit = options.mode == Mode::Audit && matches!(verdict, Verdict::Ready | Verdict::Blocked);
+                let audit = if is_audit { audit::render(&layout, account) + "\n" } else { String::new() };
+                self.write(to_stdout, &(audit + &summary::render(&layout, account, options, verdict)))
             }
         };
-        if is_failure && !self.format.is_for_people() {
-            self.say(&summary::headline(account, options, verdict));
-            account
-                .next
-                .iter()
-                .for_each(|(command, effect)| self.aside(|layout| layout.pasteable("  ", Some(command), effect)));
-        }
-        self.write(true, &result)
-            .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+        written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
     }
-}
-
-/// JSON escapes only the ASCII controls, and the others can drive a terminal too.
-fn json(encoded: serde_json::Result<String>) -> String {
-    let encoded = encoded.unwrap_or_default();
-    let needs_escape = |c: char| c >= '\u{7f}' && is_unprintable(c);
-    if !encoded.contains(needs_escape) {
-        return encoded;
-    }
-    encoded.chars().fold(String::new(), |mut text, c| {
-        let _ = if needs_escape(c) { write!(text, "\\u{:04x}", u32::from(c)) } else { text.write_char(c) };
-        text
-    })
 }

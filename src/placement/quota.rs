@@ -4,22 +4,24 @@ use super::filters::resources;
 use super::replacement::replacement_of;
 use crate::snapshot::{Pod, PodSpec, Quantity, Requirement, Snapshot};
 
-/// Names a ResourceQuota and a resource that one more such pod would exceed.
-pub fn full_quota(snapshot: &Snapshot, pod: &Pod) -> Option<String> {
+/// Names a ResourceQuota and a resource that one more such pod would exceed, beside one more of each of the others.
+pub fn full_quota(snapshot: &Snapshot, pod: &Pod, others: &[&Pod]) -> Option<String> {
     let mut quotas = snapshot.quotas.in_namespace(&pod.metadata.namespace).peekable();
     quotas.peek()?;
-    let extra = replacement_of(snapshot, pod);
-    let (requests, limits) = (resources::requests(&extra), resources::limits(&extra.spec));
-    let charge = |resource: &str| match resource {
-        "pods" | "count/pods" => Some(Quantity::ONE),
-        _ => match resource.strip_prefix("limits.") {
-            Some(name) => limits.get(name),
-            None => requests.get(resource.strip_prefix("requests.").unwrap_or(resource)),
-        },
-    };
-    quotas.filter(|quota| quota.scopes().all(|scope| is_in(&scope, &extra.spec))).find_map(|quota| {
+    let extras: Vec<_> = [pod].iter().chain(others).map(|pod| replacement_of(snapshot, pod)).collect();
+    quotas.find_map(|quota| {
+        let charge = |extra: &Pod, resource: &str| match resource {
+            _ if !quota.scopes().all(|scope| is_in(&scope, &extra.spec)) => None,
+            "pods" | "count/pods" => Some(Quantity::ONE),
+            _ => match resource.strip_prefix("limits.") {
+                Some(name) => resources::limits(&extra.spec).get(name),
+                None => resources::requests(extra).get(resource.strip_prefix("requests.").unwrap_or(resource)),
+            },
+        };
         quota.status.hard.iter().find_map(|(resource, hard)| {
-            let needed = charge(resource).filter(|needed| *needed > Quantity::ZERO)?;
+            let own = charge(extras.first()?, resource).filter(|needed| *needed > Quantity::ZERO)?;
+            let needed =
+                extras.iter().skip(1).filter_map(|extra| charge(extra, resource)).fold(own, |sum, more| sum + more);
             let (name, used) = (quota.metadata.key(), quota.status.used.get(resource).unwrap_or_default());
             (used + needed > hard).then(|| {
                 format!("ResourceQuota {name} has used {used} of {hard} {resource}, and another pod needs {needed}")

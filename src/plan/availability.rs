@@ -1,16 +1,18 @@
 //! Whether each workload stays up: which pods are surged, `outage` and `degraded`.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
 use jiff::Timestamp;
 
+use super::census::Headcount;
 use super::rules::is_unmanaged;
-use super::{Code, Finding, Inputs, Plan, PodPlan, Remedy, Replacement, Severity, SurgeMode, WorkloadPlan, budgets};
+use super::{
+    Code, Finding, Inputs, Plan, Planner, PodPlan, Remedy, Replacement, Severity, SurgeMode, WorkloadPlan, budgets,
+};
 use crate::snapshot::{Kind, Pod, Snapshot, WorkloadId};
-use crate::text::{elapsed, some_of};
+use crate::text::elapsed;
 
 const LONGEST_START: Duration = Duration::from_secs(600);
 
@@ -40,12 +42,9 @@ fn by_workload(inputs: Inputs<'_>, plan: &Plan) -> BTreeMap<WorkloadId, Vec<usiz
     groups
 }
 
-fn with_released<'a>(snapshot: &'a Snapshot, id: &WorkloadId) -> Vec<&'a Arc<Pod>> {
-    snapshot.members(id).into_iter().chain(snapshot.released_from(id)).collect()
-}
-
 /// Notes what each workload has now, or had before an unfinished drain, as the level to return to.
-pub fn take_baselines(inputs: Inputs<'_>, plan: &mut Plan) {
+pub fn take_baselines(planner: &Planner<'_>, plan: &mut Plan) {
+    let inputs = planner.inputs;
     let mut earlier = BTreeMap::<&WorkloadId, WorkloadPlan>::new();
     for awaited in plan.nodes.iter().flat_map(|node| &node.record).flat_map(|record| &record.pods.replacements) {
         let known = earlier.entry(&awaited.workload).or_default();
@@ -57,11 +56,12 @@ pub fn take_baselines(inputs: Inputs<'_>, plan: &mut Plan) {
     }
     for (id, group) in groups {
         let entries = || group.iter().map(|&at| &plan.pods[at]);
-        let pods = with_released(inputs.snapshot, &id);
-        let is_left = |pod: &Pod| entries().any(|entry| entry.is_left() && entry.pod.uid() == pod.uid());
-        let present = pods.iter().filter(|pod| pod.is_ready() || (pod.is_live() && is_left(pod))).count() as u32;
-        let released = pods.iter().filter(|pod| pod.is_released()).count() as u32;
-        let unschedulable = pods.iter().filter(|pod| pod.is_live() && pod.unschedulable().is_some()).count() as u32;
+        let Headcount { serving, released, unschedulable, .. } = *planner.census.headcount(&id);
+        // Here, a pod also counts if it is only said to be ready, or stays.
+        let also_counts = |entry: &&PodPlan| {
+            !inputs.is_serving(&entry.pod) && (entry.pod.is_ready() || (entry.is_left() && entry.pod.is_live()))
+        };
+        let present = serving + entries().filter(also_counts).count() as u32;
         let is_stranded = |entry: &&PodPlan| entry.moves() && entry.pod.is_ready() && !entry.replacement.comes();
         let stranded = entries().filter(is_stranded).count() as u32;
         let before = earlier.get(&id).cloned().unwrap_or_default();
@@ -71,25 +71,31 @@ pub fn take_baselines(inputs: Inputs<'_>, plan: &mut Plan) {
         // A released pod and its ready replacement are one pod, not two.
         let had = if before.had > 0 { before.had.max(present - released.min(present)) } else { present };
         let excused = if stranded > 0 { unschedulable.max(stranded_before) } else { stranded_before };
-        plan.workloads.insert(id, WorkloadPlan { had, stranded: stranded + stranded_before, excused });
+        let has =
+            |code| plan.findings.iter().any(|f| f.code == code && f.pod.as_ref().is_some_and(|pod| pod.workload == id));
+        let is_down = stranded + stranded_before > 0 || entries().any(|entry| entry.is_left() && entry.pod.is_ready());
+        let recovers_with_the_node = is_down
+            && (has(Code::LocalVolume)
+                || (id.is_replicated() && (has(Code::NoCapacity) || !has(Code::StatefulsetStalled))));
+        plan.workloads
+            .insert(id, WorkloadPlan { had, stranded: stranded + stranded_before, excused, recovers_with_the_node });
     }
 }
 
 /// How many pods an unfinished drain has moved whose replacements are still on their way.
-pub fn recovering(inputs: Inputs<'_>, plan: &Plan, id: &WorkloadId) -> u32 {
+pub fn recovering(planner: &Planner<'_>, plan: &Plan, id: &WorkloadId) -> u32 {
     if !plan.nodes.iter().flat_map(|node| &node.record).any(|record| record.awaits(id)) {
         return 0;
     }
-    let pods = with_released(inputs.snapshot, id);
-    let is_settled = |pod: &&&Arc<Pod>| pod.is_live() && !is_starting(pod, inputs.now);
-    let had =
-        plan.workloads.get(id).map_or(0, |workload| workload.had).min(inputs.snapshot.wanted(id).unwrap_or(u32::MAX));
-    had.saturating_sub(pods.iter().filter(is_settled).count() as u32)
+    let wanted = planner.inputs.snapshot.wanted(id).unwrap_or(u32::MAX);
+    let had = plan.workloads.get(id).map_or(0, |workload| workload.had);
+    had.min(wanted).saturating_sub(planner.census.headcount(id).settled)
 }
 
-pub fn check(inputs: Inputs<'_>, plan: &mut Plan) {
+pub fn check(planner: &Planner<'_>, plan: &mut Plan) {
+    let inputs = planner.inputs;
     for (id, group) in by_workload(inputs, plan).into_iter().filter(|(id, _)| !id.is(Kind::Job)) {
-        let serving = with_released(inputs.snapshot, &id).into_iter().filter(|pod| inputs.is_serving(pod)).count();
+        let serving = planner.census.headcount(&id).serving as usize;
         let group: Vec<_> = group.into_iter().filter(|&at| inputs.is_serving(&plan.pods[at].pod)).collect();
         let is_with_operator = |&at: &usize| {
             plan.findings.iter().any(|f| f.code == Code::PdbOperator && f.concerns(plan.pods[at].pod.uid()))
@@ -97,10 +103,10 @@ pub fn check(inputs: Inputs<'_>, plan: &mut Plan) {
         if group.is_empty() || group.iter().any(is_with_operator) {
             continue;
         }
-        let recovering = recovering(inputs, plan, &id);
+        let recovering = recovering(planner, plan, &id);
         let staying_up = serving.saturating_sub(group.len()) + recovering as usize;
-        let outage = keep_up(inputs, plan, &group, staying_up);
-        let degraded = degraded(inputs, plan, &id, &group, serving as u32 + recovering);
+        let outage = keep_up(planner, plan, &group, staying_up);
+        let degraded = degraded(planner, plan, &id, &group, serving as u32 + recovering);
         for finding in outage.iter().chain(&degraded) {
             let affected =
                 group.iter().map(|&at| &plan.pods[at]).filter(|entry| entry.moves() || finding.code == Code::Outage);
@@ -110,7 +116,7 @@ pub fn check(inputs: Inputs<'_>, plan: &mut Plan) {
 }
 
 /// Plays the moves in order, marks the pods that must be surged, and reports a gap in service.
-fn keep_up(inputs: Inputs<'_>, plan: &mut Plan, group: &[usize], mut elsewhere: usize) -> Option<Finding> {
+fn keep_up(planner: &Planner<'_>, plan: &mut Plan, group: &[usize], mut elsewhere: usize) -> Option<Finding> {
     let mut up = elsewhere + group.len();
     let mut gap = None;
     for &at in group {
@@ -118,13 +124,16 @@ fn keep_up(inputs: Inputs<'_>, plan: &mut Plan, group: &[usize], mut elsewhere: 
         if !entry.moves() {
             continue;
         }
-        let mode = inputs.settings.surge_for(&entry.workload);
+        let mode = planner.inputs.settings.surge_for(&entry.workload);
         match (&entry.can_surge, mode) {
+            _ if entry.moves_as_a_group => {
+                gap = Some("Its pods must run together, so they all move at once.".to_owned())
+            }
             _ if up > 1 || entry.will_surge => {}
             (Err(refusal), _) => gap = Some(format!("It cannot be surged: {refusal}.")),
             (Ok(()), SurgeMode::Never) => gap = Some("--no-surge forbids starting the replacement first.".to_owned()),
             // Behind a shut budget it is surged only if that opens.
-            (Ok(()), _) => entry.will_surge = !budgets::is_shut_for(inputs, &entry.pod),
+            (Ok(()), _) => entry.will_surge = !budgets::is_shut_for(planner, &entry.pod),
         }
         match entry.replacement {
             Replacement::Elsewhere => elsewhere += 1,
@@ -145,9 +154,9 @@ fn keep_up(inputs: Inputs<'_>, plan: &mut Plan, group: &[usize], mut elsewhere: 
 }
 
 /// Pods that are down already count against the pace, and can use all of it.
-fn degraded(inputs: Inputs<'_>, plan: &mut Plan, id: &WorkloadId, group: &[usize], up: u32) -> Option<Finding> {
-    let members = inputs.snapshot.members(id);
-    let wanted = inputs.snapshot.wanted(id).unwrap_or(members.iter().filter(|pod| pod.is_live()).count() as u32);
+fn degraded(planner: &Planner<'_>, plan: &mut Plan, id: &WorkloadId, group: &[usize], up: u32) -> Option<Finding> {
+    let (inputs, headcount) = (planner.inputs, planner.census.headcount(id));
+    let wanted = inputs.snapshot.wanted(id).unwrap_or(headcount.live);
     let pace = pace(inputs.snapshot, id);
     let down = wanted.saturating_sub(up);
     let is_unbudgeted =
@@ -158,10 +167,7 @@ fn degraded(inputs: Inputs<'_>, plan: &mut Plan, id: &WorkloadId, group: &[usize
         paced.iter().for_each(|&at| plan.pods[at].will_surge = plan.pods[at].can_surge.is_ok());
     }
     let first = paced.iter().map(|&at| &plan.pods[at]).find(|entry| free == 0 && !entry.will_surge)?;
-    let sick = members.iter().filter(|pod| pod.is_live() && !inputs.is_serving(pod)).map(|pod| &pod.metadata.name);
-    let sick = Some(some_of(sick.sorted(), 3))
-        .filter(|names| !names.is_empty())
-        .map_or(String::new(), |names| format!(" ({names})"));
+    let sick = if headcount.sick.is_empty() { String::new() } else { format!(" ({})", headcount.sick) };
     let message = format!(
         "{down} of its {wanted} pods are down{sick} and at most {pace} may be, so it moves only when they recover."
     );

@@ -160,6 +160,12 @@ impl Finding {
         subject.cloned().unwrap_or_else(|| self.message.as_str().into())
     }
 
+    /// Adds it to a list, in place of an older finding of the same thing.
+    pub fn put_in(self, findings: &mut Vec<Self>) {
+        findings.retain(|known| known.code != self.code || known.identity() != self.identity());
+        findings.push(self);
+    }
+
     /// Each remedy as text to paste and what it does, for the pods that these globs match.
     pub fn remedy_lines(&self, pods: &[String]) -> Vec<(Option<String>, String)> {
         let rules = match pods {

@@ -2,16 +2,18 @@
 
 mod availability;
 pub mod budgets;
+mod census;
 mod finding;
 mod inputs;
 pub mod needs;
 mod order;
 mod planner;
 mod role;
+pub mod roll;
 pub mod rules;
 pub mod surge;
 pub mod targets;
-pub mod waves;
+pub mod turns;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -58,6 +60,10 @@ pub struct PodPlan {
     pub can_return: bool,
     pub can_surge: Result<(), surge::Refusal>,
     pub will_surge: bool,
+    /// Its replacement must be near its siblings, and so can start only when they have all gone.
+    pub moves_as_a_group: bool,
+    /// How many rounds its budget takes.
+    pub rounds: usize,
     pub rank: Rank,
 }
 
@@ -86,6 +92,8 @@ pub struct WorkloadPlan {
     pub stranded: u32,
     /// Pods that are down already and do not count against the pace.
     pub excused: u32,
+    /// Some of its pods are down until the node is back, and for no other reason.
+    pub recovers_with_the_node: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema, strum::Display)]
@@ -110,6 +118,8 @@ impl PodPlan {
             can_return: false,
             can_surge: Err(surge::Refusal::NotADeployment),
             will_surge: false,
+            moves_as_a_group: false,
+            rounds: 1,
             rank: Rank::default(),
         }
     }

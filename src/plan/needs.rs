@@ -48,7 +48,7 @@ pub fn kinds(inputs: Inputs<'_>, entries: &[PodPlan]) -> BTreeSet<(Kind, Purpose
     if !movers.is_empty() {
         add(Purpose::Autoscaler, &[Kind::ConfigMap]);
     }
-    if moving().count() > 1 {
+    if moving().next().is_some() && entries.iter().filter(|entry| entry.role.is_work()).count() > 1 {
         add(Purpose::Order, &[Kind::ValidatingWebhookConfiguration, Kind::MutatingWebhookConfiguration, Kind::Service]);
     }
     if inputs.settings.surge != SurgeMode::Never && moving().any(|entry| entry.workload.is(Kind::Deployment)) {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::census::Census;
 use super::rules::{self, capacity, control_plane, twins};
 use super::{Code, Finding, Inputs, NodePlan, Plan, PodPlan, Role, Severity, Stay, availability, budgets, order};
 use crate::placement::Scheduler;
@@ -15,6 +16,7 @@ use crate::stored::Record;
 /// What is worked out once for a snapshot, so that judging one more node is cheap.
 pub struct Planner<'a> {
     pub(super) inputs: Inputs<'a>,
+    pub(super) census: Census<'a>,
     pub(super) scheduler: Scheduler<'a>,
     pub(super) stale_twins: Vec<&'a str>,
     pub(super) has_autoscaler: bool,
@@ -27,6 +29,7 @@ impl<'a> Planner<'a> {
         let snapshot = inputs.snapshot;
         Self {
             inputs,
+            census: Census::new(inputs),
             scheduler: Scheduler::new(snapshot),
             stale_twins: twins::stale(snapshot),
             has_autoscaler: capacity::has_autoscaler(snapshot),
@@ -45,6 +48,7 @@ impl<'a> Planner<'a> {
         let parts: Vec<_> =
             groups.par_iter().map(|nodes| Plan { workloads: BTreeMap::new(), ..self.judge(nodes) }).collect();
         let mut whole = Plan::default();
+        whole.pods.reserve_exact(parts.iter().map(|part| part.pods.len()).sum());
         parts.into_iter().for_each(|part| whole.absorb(part));
         self.conclude(whole)
     }
@@ -110,9 +114,9 @@ impl<'a> Planner<'a> {
         for entry in &mut plan.pods {
             entry.rank = order::rank(inputs, &self.webhook_services, entry);
         }
-        availability::take_baselines(inputs, &mut plan);
-        budgets::check(inputs, &mut plan);
-        availability::check(inputs, &mut plan);
+        availability::take_baselines(self, &mut plan);
+        budgets::check(self, &mut plan);
+        availability::check(self, &mut plan);
         if inputs.settings.node_returns {
             tolerate_waiting_for_the_node(&mut plan);
         }

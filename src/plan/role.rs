@@ -46,8 +46,8 @@ impl Role {
         if let Some(deadline) = pod.metadata.deletion_timestamp {
             let is_overdue = settings.skip_wait_after.is_some_and(|limit| elapsed(deadline, inputs.now) > limit);
             let is_written_off = record.is_some_and(|record| record.pods.unconfirmed.contains(pod.uid()));
-            // A node that has come back can confirm after all.
-            let is_written_off = is_written_off && inputs.is_out_of_reach(pod);
+            // A pod that may still be running on a node that answers can be seen to stop after all.
+            let is_written_off = is_written_off && (inputs.is_out_of_reach(pod) || pod.has_stopped());
             return if is_overdue || is_written_off { Self::Unconfirmed } else { Self::AwaitStop };
         }
         let is_awaited = has_drain_label(pod, "wait-completed") || (settings.wait_for_jobs && runs_to_completion(pod));

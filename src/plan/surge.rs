@@ -1,7 +1,7 @@
 //! Whether a pod's replacement may start before the pod stops.
 
 use crate::placement;
-use crate::snapshot::{Controller, Kind, Pod, Selector, Snapshot, Str};
+use crate::snapshot::{ClaimSource, Controller, Kind, Pod, Selector, Snapshot, Str};
 use crate::stored::HASH_LABEL;
 
 use super::{Inputs, PodPlan, Replacement, Right};
@@ -35,7 +35,7 @@ pub fn check(inputs: Inputs<'_>, entry: &PodPlan, has_room: bool) -> Result<(), 
     if entry.replacement != Replacement::Elsewhere || !has_room {
         return Err(Refusal::NoRoom);
     }
-    placement::full_quota(inputs.snapshot, &entry.pod).map_or(Ok(()), |quota| Err(Refusal::Quota(quota)))
+    placement::full_quota(inputs.snapshot, &entry.pod, &[]).map_or(Ok(()), |quota| Err(Refusal::Quota(quota)))
 }
 
 /// The reasons that can arise while a drain runs, so it looks again before each release.
@@ -75,11 +75,12 @@ fn is_rolling_out(snapshot: &Snapshot, deployment: &Controller, pod: &Pod) -> bo
 /// A claim that a pod on another node could not mount, or that could not be read.
 pub fn sole_writer_claim(snapshot: &Snapshot, pod: &Pod) -> Option<Str> {
     let mut sources = pod.spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
-    let is_shareable = |name: &str| {
-        let claim = snapshot.claims.get(&pod.metadata.namespace, name);
-        claim.is_some_and(|claim| claim.spec.access_modes.iter().any(|mode| mode.ends_with("Many")))
+    let is_shareable = |source: &ClaimSource| {
+        let Some(claim) = snapshot.claims.get(&pod.metadata.namespace, &source.claim_name) else { return false };
+        let has = |mode: &str| claim.spec.access_modes.iter().any(|own| own == mode);
+        has("ReadWriteMany") || (has("ReadOnlyMany") && (source.read_only || !has("ReadWriteOnce")))
     };
-    sources.find(|source| !is_shareable(&source.claim_name)).map(|source| source.claim_name.clone())
+    sources.find(|source| !is_shareable(source)).map(|source| source.claim_name.clone())
 }
 
 /// Releasing a pod removes its hash, and so would cut it off from whatever selects on that.

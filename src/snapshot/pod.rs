@@ -50,7 +50,6 @@ pub struct PodSpec {
     pub resource_claims: List<Present>,
     pub volumes: List<Volume>,
     pub restart_policy: Str,
-    pub termination_grace_period_seconds: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]

@@ -127,6 +127,11 @@ impl Snapshot {
         }
     }
 
+    /// Its members, and the pods that a surge has released from it.
+    pub fn pods_of<'a>(&'a self, id: &WorkloadId) -> Vec<&'a Arc<Pod>> {
+        self.members(id).into_iter().chain(self.released_from(id)).collect()
+    }
+
     pub fn released_from<'a>(&'a self, id: &WorkloadId) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
         self.pods.owned_by(&id.uid).filter(|pod| pod.is_released() && pod.is_live())
     }

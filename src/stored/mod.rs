@@ -66,7 +66,7 @@ mod tests {
     fn version_1_of_each_format_opens_whole() {
         let web = r#"{"namespace":"shop","name":"web","apiVersion":"apps/v1","kind":"Deployment","uid":"d1"}"#;
         opens_whole::<Record>(&format!(
-            r#"{{"version":1,"by":"ops@bastion","at":"2027-01-02T03:04:05Z","wasCordoned":true,
+            r#"{{"version":1,"by":"ops@bastion","at":"2027-01-02T03:04:05Z","wasCordoned":true,"attendedUntil":"2027-01-02T03:04:05Z",
             "leftLoadBalancers":"2027-01-02T03:04:05Z","left":["p1"],"unconfirmed":["p2"],"volumes":["pv-1"],
             "returning":{{"d1":["p3"]}},"replacements":[{{"workload":{web},"ready":3,"stranded":1}}]}}"#
         ));

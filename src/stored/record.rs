@@ -20,6 +20,9 @@ pub struct Record {
     /// When we set the label that takes the node out of load balancers, if we did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub left_load_balancers: Option<Timestamp>,
+    /// Renewed while a roll runs its command here or waits for the node, which it does without the lock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attended_until: Option<Timestamp>,
     #[serde(flatten)]
     pub pods: PodRecord,
 }

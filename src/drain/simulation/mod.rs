@@ -12,6 +12,7 @@ use super::*;
 use crate::fixtures::{Cluster, object};
 use crate::plan::budgets::Standing;
 use crate::plan::{Code, Planner, Settings, SurgeMode, pace};
+use crate::snapshot::Kind;
 use model::{Model, pick, refusal};
 
 const SEEDS: u64 = 2000;

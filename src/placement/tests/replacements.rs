@@ -49,7 +49,7 @@ fn a_quota_counts_within_its_scopes() {
         let status = format!("status: {{hard: {{{resource}: 2}}, used: {{{resource}: 2}}}}");
         let quota = format!("metadata: {{name: cap, namespace: shop}}, spec: {{{spec}}}, {status}");
         let world = World::new("a", "1").pod("web", "a", &cpu("500m")).add(|s| &mut s.quotas, &quota);
-        full_quota(&world.0, world.movers()[0])
+        full_quota(&world.0, world.movers()[0], &[])
     };
     let expected = "ResourceQuota shop/cap has used 2 of 2 requests.cpu, and another pod needs 500m";
     assert_eq!(full("scopes: [NotTerminating]", "requests.cpu").as_deref(), Some(expected));

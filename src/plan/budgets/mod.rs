@@ -9,7 +9,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::availability::recovering;
-use super::{Code, Finding, Inputs, Plan, PodPlan, Remedy, Severity, SurgeMode};
+use super::{Code, Finding, Inputs, Plan, Planner, PodPlan, Remedy, Severity, SurgeMode};
 use crate::snapshot::{Budget, Key, Pod, WorkloadId};
 use crate::text::count;
 use operators::Keeper;
@@ -24,11 +24,12 @@ pub fn pacing<'a>(inputs: Inputs<'a>, pod: &Pod) -> Vec<&'a Arc<Budget>> {
     }
 }
 
-pub fn is_shut_for(inputs: Inputs<'_>, pod: &Pod) -> bool {
-    pacing(inputs, pod).iter().any(|budget| Standing::of(inputs.snapshot, budget).allowed <= 0)
+pub fn is_shut_for(planner: &Planner<'_>, pod: &Pod) -> bool {
+    pacing(planner.inputs, pod).iter().any(|budget| planner.census.standing(budget).allowed <= 0)
 }
 
-pub fn check(inputs: Inputs<'_>, plan: &mut Plan) {
+pub fn check(planner: &Planner<'_>, plan: &mut Plan) {
+    let inputs = planner.inputs;
     let mut queues = BTreeMap::<Key, (&Arc<Budget>, Vec<usize>)>::new();
     let is_charged =
         |entry: &PodPlan| !skips_budgets(&entry.pod) && (entry.moves() || (entry.is_left() && entry.pod.is_ready()));
@@ -46,7 +47,7 @@ pub fn check(inputs: Inputs<'_>, plan: &mut Plan) {
         }
     }
     for (budget, queue) in queues.into_values() {
-        Ledger::open(inputs, plan, budget).spend(plan, &queue);
+        Ledger::open(planner, plan, budget).spend(plan, &queue);
     }
 }
 
@@ -61,10 +62,11 @@ fn overlap(inputs: Inputs<'_>, budgets: &[&Arc<Budget>]) -> Finding {
         .or(Remedy::Allow("try, and wait for that"))
 }
 
-struct Ledger<'a> {
+struct Ledger<'a, 'p> {
+    planner: &'a Planner<'p>,
     inputs: Inputs<'a>,
     budget: &'a Budget,
-    standing: Standing,
+    standing: Arc<Standing>,
     /// Evictions that can be under way at once, when an unfinished drain's replacements are ready.
     room: i32,
     slack: i32,
@@ -72,23 +74,20 @@ struct Ledger<'a> {
     lost: i32,
 }
 
-impl<'a> Ledger<'a> {
-    fn open(inputs: Inputs<'a>, plan: &Plan, budget: &'a Budget) -> Self {
-        let standing = Standing::of(inputs.snapshot, budget);
+impl<'a, 'p> Ledger<'a, 'p> {
+    fn open(planner: &'a Planner<'p>, plan: &Plan, budget: &'a Budget) -> Self {
+        let (inputs, standing) = (planner.inputs, planner.census.standing(budget));
         let awaited = plan.nodes.iter().flat_map(|node| &node.record).flat_map(|record| &record.pods.replacements);
-        let is_covered = |id: &&WorkloadId| {
-            let mut pods = inputs.snapshot.members(id).into_iter().chain(inputs.snapshot.released_from(id));
-            pods.any(|pod| budget.selects(pod))
-        };
+        let is_covered = |id: &&WorkloadId| inputs.snapshot.pods_of(id).iter().any(|pod| budget.selects(pod));
         let covered: Vec<_> = awaited.map(|awaited| &awaited.workload).unique().filter(is_covered).collect();
         let (mut room, mut slack) = (standing.allowed, standing.slack());
         // An unfinished drain has spent from this budget, and the status may be in mid-stride.
         if !covered.is_empty() && standing.failure.is_none() {
             let settled = Standing::worked_out(inputs.snapshot, budget).slack();
-            slack = covered.iter().map(|id| recovering(inputs, plan, id)).fold(settled, i32::saturating_add_unsigned);
+            slack = covered.iter().map(|id| recovering(planner, plan, id)).fold(settled, i32::saturating_add_unsigned);
             room = room.max(slack);
         }
-        Self { inputs, budget, standing, room, slack, lost: 0 }
+        Self { planner, inputs, budget, standing, room, slack, lost: 0 }
     }
 
     fn spend(mut self, plan: &mut Plan, queue: &[usize]) {
@@ -103,7 +102,7 @@ impl<'a> Ledger<'a> {
                 plan.findings.push(self.refusal(entry).about(entry));
                 continue;
             }
-            self.lost += i32::from(entry.pod.is_ready() && !entry.replacement.comes());
+            self.lost += i32::from(entry.pod.is_ready() && (!entry.replacement.comes() || entry.moves_as_a_group));
             passed.extend(entry.moves().then_some(at));
         }
         let surging =
@@ -117,7 +116,10 @@ impl<'a> Ledger<'a> {
             let (name, rounds) = (&self.budget.metadata.name, passed.len().div_ceil(at_once));
             let message = format!("The budget {name} lets {} through in {rounds} rounds.", count(passed.len(), "pod"));
             let finding = Finding::new(Code::PdbPaced, Severity::Info, message);
-            plan.findings.extend(passed.iter().map(|&at| finding.clone().about(&plan.pods[at])));
+            for at in passed {
+                plan.pods[at].rounds = rounds;
+                plan.findings.push(finding.clone().about(&plan.pods[at]));
+            }
         }
     }
 
@@ -127,7 +129,7 @@ impl<'a> Ledger<'a> {
 
     fn refusal(&self, entry: &PodPlan) -> Finding {
         let (snapshot, meta) = (self.inputs.snapshot, &self.budget.metadata);
-        let mut message = format!("The budget {} {}.", meta.name, self.standing.describe(snapshot, self.budget));
+        let mut message = format!("The budget {} {}.", meta.name, self.planner.census.describe(self.budget));
         match operators::keeper(snapshot, self.budget, &entry.pod) {
             Keeper::Operator(operator) if self.room <= 0 && entry.moves() => {
                 let message =

@@ -33,40 +33,42 @@ pub fn place(planner: &Planner<'_>, draining: &[Str], plan: &mut Plan) {
             plan.needs_pods_of.extend(nodes.iter().cloned());
         }
         let entry = &mut plan.pods[at];
-        let findings = settle(planner, entry, placement);
+        let findings = settle(planner, entry, placement, draining);
         plan.findings.extend(findings.into_iter().map(|finding| finding.about(entry)));
     }
     for entry in &mut plan.pods {
         if is_replaced(entry) && entry.pod.is_released() {
             (entry.replacement, entry.can_surge, entry.will_surge) = (Replacement::Elsewhere, Ok(()), true);
         } else if entry.role == Role::Stay(Stay::Returned) {
-            let message = "It came back after an earlier eviction, so it stays, and stops with the node.";
-            plan.findings.push(Finding::new(Code::ReturnsToNode, Severity::Warning, message).about(entry));
+            plan.findings.push(returned(entry));
         }
     }
 }
 
-fn settle(planner: &Planner<'_>, entry: &mut PodPlan, placement: Placement) -> Vec<Finding> {
+fn settle(planner: &Planner<'_>, entry: &mut PodPlan, placement: Placement, draining: &[Str]) -> Vec<Finding> {
     let inputs = planner.inputs;
     let return_cause = placement::may_return(inputs.snapshot, &entry.pod);
     let local_claims = placement::local_claims(inputs.snapshot, &entry.pod);
     let is_out_of_reach = inputs.is_out_of_reach(&entry.pod);
     let mut findings = Vec::from_iter(return_cause.as_ref().map(returns));
     let mut has_room_to_surge = true;
-    entry.can_return = return_cause.is_some();
+    let is_known_to_return = return_cause.is_some();
+    // Without a template there is no telling whether its controller names the node.
+    entry.can_return = is_known_to_return || inputs.snapshot.template_of(&entry.pod).is_none();
     entry.replacement = match placement {
         Placement::Returns if !is_out_of_reach => Replacement::Here,
-        _ if !local_claims.is_empty() && !entry.can_return => {
+        _ if !local_claims.is_empty() && !is_known_to_return => {
             findings.push(local_volume(&local_claims));
             Replacement::Stranded
         }
         Placement::Fits { node, beside_original } => {
             has_room_to_surge = beside_original || planner.has_autoscaler;
+            entry.moves_as_a_group = !beside_original && is_tied_to_its_group(planner, entry, draining);
             entry.destination = Some(node);
             Replacement::Elsewhere
         }
         Placement::Returns => Replacement::Stranded,
-        Placement::Nowhere { .. } if entry.can_return => Replacement::Stranded,
+        Placement::Nowhere { .. } if is_known_to_return => Replacement::Stranded,
         Placement::Nowhere { reasons, by_preemption } => {
             let (finding, replacement) = no_capacity(planner, entry, &reasons, by_preemption);
             findings.push(finding);
@@ -91,6 +93,20 @@ fn settle(planner: &Planner<'_>, entry: &mut PodPlan, placement: Placement) -> V
     }
     entry.can_surge = surge::check(inputs, entry, has_room_to_surge);
     findings
+}
+
+pub fn returned(entry: &PodPlan) -> Finding {
+    let message = "It came back after an eviction, so it stays, and stops with the node.";
+    Finding::new(Code::ReturnsToNode, Severity::Warning, message).about(entry)
+}
+
+/// Whether it must run near its own kind, and they are all on nodes that are being drained.
+fn is_tied_to_its_group(planner: &Planner<'_>, entry: &PodPlan, draining: &[Str]) -> bool {
+    let mut selectors = entry.pod.spec.pod_affinity().iter().flat_map(|term| &term.label_selector);
+    let siblings = || planner.inputs.snapshot.members(&entry.workload).into_iter().filter(|pod| pod.is_live());
+    selectors.any(|selector| selector.matches(&entry.pod.metadata.labels))
+        && siblings().count() > 1
+        && siblings().all(|pod| draining.contains(pod.node()))
 }
 
 fn returns(cause: &ReturnCause) -> Finding {

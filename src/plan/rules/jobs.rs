@@ -15,7 +15,7 @@ pub fn check(inputs: Inputs<'_>, entry: &PodPlan, draining: &[Str]) -> Option<Fi
         return None;
     }
     let job = inputs.snapshot.controller(&entry.workload).filter(|_| entry.workload.is(Kind::Job));
-    let finding = match job.and_then(|job| fatal_because(inputs, entry, job, draining)) {
+    let finding = match job.and_then(|job| fatal_because(inputs, job, draining)) {
         Some(cause) => {
             let finding =
                 Finding::new(Code::RunningJob, Severity::Blocker, format!("Its Job would fail for good: {cause}."));
@@ -27,7 +27,7 @@ pub fn check(inputs: Inputs<'_>, entry: &PodPlan, draining: &[Str]) -> Option<Fi
     Some(finding)
 }
 
-fn fatal_because(inputs: Inputs<'_>, entry: &PodPlan, job: &Controller, draining: &[Str]) -> Option<String> {
+fn fatal_because(inputs: Inputs<'_>, job: &Controller, draining: &[Str]) -> Option<String> {
     let rules = job.spec.pod_failure_policy.iter().flat_map(|policy| policy.rules.iter());
     let mut matching = rules.filter(|rule| matches_eviction(rule, inputs.settings.disable_eviction));
     match matching.next().map(|rule| rule.action.as_str()) {
@@ -40,8 +40,10 @@ fn fatal_because(inputs: Inputs<'_>, entry: &PodPlan, job: &Controller, draining
         Some(_) => job.spec.backoff_limit?,
         None => job.spec.backoff_limit.unwrap_or(DEFAULT_BACKOFF_LIMIT),
     };
-    let members = inputs.snapshot.members(&entry.workload);
-    let evicted = members.iter().filter(|pod| pod.is_live() && draining.contains(pod.node())).count();
+    let here = draining.iter().flat_map(|node| inputs.snapshot.pods.on_node(node));
+    let evicted = here
+        .filter(|pod| pod.is_live() && pod.metadata.controller().is_some_and(|owner| owner.uid == job.metadata.uid))
+        .count();
     let failures = job.status.failed as usize + evicted;
     (failures > limit as usize)
         .then(|| format!("backoffLimit is {limit}, and this makes {}", count(failures, "failure")))

@@ -11,7 +11,7 @@ mod local_storage;
 mod record;
 mod rights;
 pub mod stateful;
-mod terminating;
+pub mod terminating;
 pub mod twins;
 mod unmanaged;
 pub mod unreachable;

@@ -10,11 +10,13 @@ use crate::text::{elapsed, span};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// How far past its grace period a pod is, once that is more than a kubelet ever needs.
+pub fn overdue(inputs: Inputs<'_>, pod: &Pod) -> Option<Duration> {
+    Some(elapsed(pod.metadata.deletion_timestamp?, inputs.now)).filter(|overdue| *overdue > PATIENCE)
+}
+
 pub fn check(inputs: Inputs<'_>, pod: &Pod) -> Option<Finding> {
-    let overdue = elapsed(pod.metadata.deletion_timestamp?, inputs.now);
-    if overdue <= PATIENCE || inputs.is_out_of_reach(pod) {
-        return None;
-    }
+    let overdue = overdue(inputs, pod).filter(|_| !inputs.is_out_of_reach(pod))?;
     let finalizers = pod.metadata.finalizers.iter().join(", ");
     let late = format!("Still terminating {} after its grace period", span(overdue));
     let finding = |severity, message| Finding::new(Code::StuckTerminating, severity, message);

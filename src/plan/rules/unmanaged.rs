@@ -4,8 +4,8 @@ use crate::plan::{Code, Finding, Inputs, PodPlan, Remedy, Severity};
 use crate::snapshot::{Kind, Snapshot, WorkloadId};
 
 pub fn is_unmanaged(snapshot: &Snapshot, entry: &PodPlan) -> bool {
-    let is_node = |workload: &WorkloadId| workload.is(Kind::Node);
-    let stands_alone = entry.workload.uid == *entry.pod.uid() || is_node(&entry.workload);
+    let has_no_controller = entry.pod.metadata.controller().is_none() && !entry.pod.is_released();
+    let stands_alone = has_no_controller || entry.workload.uid == *entry.pod.uid() || entry.workload.is(Kind::Node);
     // A ReplicaSet that has outlived its Deployment still replaces its pods.
     stands_alone || (snapshot.is_gone(&entry.workload) && snapshot.direct_owner(&entry.pod).is_none())
 }

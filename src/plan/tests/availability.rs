@@ -44,6 +44,44 @@ fn each_refusal_to_surge_is_explained() {
 }
 
 #[test]
+fn a_claim_is_shared_only_where_both_copies_can_mount_it() {
+    let action = |(modes, read_only): (&str, bool)| {
+        let pods = format!(
+            "spec: {{volumes: [{{name: v, persistentVolumeClaim: {{claimName: disk, readOnly: {read_only}}}}}]}}"
+        );
+        Cluster::of("ab")
+            .deployment("web", "a", &pods)
+            .add(|s| &mut s.claims, "disk", &format!("spec: {{accessModes: [{modes}]}}"))
+            .actions("")
+    };
+    let both = "ReadWriteOnce, ReadOnlyMany";
+    assert_eq!([("ReadWriteMany", false), (both, true), (both, false)].map(action), ["surge", "surge", "evict"]);
+}
+
+#[test]
+fn pods_that_must_run_together_move_together() {
+    let term = "{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}";
+    let pods =
+        format!("spec: {{affinity: {{podAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}}}");
+    assert_eq!(Cluster::of("ab").deployment("web", "aa", &pods).finds(""), "outage(web-0) outage(web-1)");
+    assert!(
+        Cluster::of("ab")
+            .deployment("web", "aa", &pods)
+            .budget("web", "maxUnavailable: 1")
+            .finds("")
+            .contains("!pdb-blocked")
+    );
+    assert_eq!(Cluster::of("ab").deployment("web", "ab", &pods).finds(""), "");
+}
+
+#[test]
+fn a_roll_does_not_wait_for_a_member_that_the_node_cannot_bring_back() {
+    let recovers = |cluster: Cluster| cluster.plan("").workloads.values().any(|plan| plan.recovers_with_the_node);
+    assert!(recovers(Cluster::of("ab").deployment("web", "ab", BIG)));
+    assert!(!recovers(Cluster::of("abc").workload("StatefulSet", "db", "Bac", "", "")));
+}
+
+#[test]
 fn a_sick_sibling_holds_the_pace_and_the_plan_says_so() {
     let cluster = Cluster::of("abc").workload("StatefulSet", "db", "abC", "", "");
     assert_eq!(cluster.finds(""), "degraded(db-0)");

@@ -1,6 +1,6 @@
 use super::*;
 use crate::plan::targets::{Choice, Targets};
-use crate::plan::waves::{self, Limit};
+use crate::plan::turns::{self, Limit};
 use crate::snapshot::Store;
 
 fn at(kind: &str, address: &str, ready: &str) -> String {
@@ -65,6 +65,17 @@ fn a_later_cordon_by_somebody_else_does_not_revive_a_record() {
 }
 
 #[test]
+fn a_failed_roll_is_not_blocked_by_the_node_that_it_left_out() {
+    let record = crate::stored::Stored::encode(&Record::default());
+    let out = format!("metadata: {{annotations: {{safe-drain/record: '{record}'}}}}, spec: {{unschedulable: true}}");
+    let cluster = Cluster::of("b").node("a", &out).deployment("web", "bb", "");
+    let inputs = Inputs { snapshot: &cluster.0, settings: &Settings::default(), access: None, now: noon() };
+    let is_blocked = |targets: &[Str]| roll::plan(inputs, targets, &Limit::default(), None).unwrap().is_blocked();
+    assert!(!is_blocked(&["b".into(), "a".into()]));
+    assert!(is_blocked(&["b".into()]));
+}
+
+#[test]
 fn what_could_not_be_read_is_never_taken_for_none() {
     let mut cluster = Cluster::of("ab").deployment("web", "ab", "");
     cluster.0.budgets = Store::default();
@@ -93,7 +104,7 @@ fn a_roll_goes_zone_by_zone_and_the_control_plane_alone() {
         [("a", zone("one", "")), ("b", zone("two", "")), ("c", zone("one", "")), ("d", master.clone()), ("e", master)]
             .iter()
             .fold(Cluster::of(""), |cluster, (name, patch)| cluster.node(name, patch));
-    let turns = waves::split(&cluster.0.nodes, &["a", "b", "c", "d", "e"].map(Into::into), 3);
+    let turns = turns::split(&cluster.0.nodes, &["a", "b", "c", "d", "e"].map(Into::into), 3);
     assert_eq!(turns.iter().map(|turn| turn.concat()).join(" "), "ac d e b");
     assert_eq!(["3", "25%", "1%"].map(|text| text.parse::<Limit>().unwrap().of(10)), [3, 2, 1]);
     assert!(["0", "0%", "101%", "-1", "x"].iter().all(|text| text.parse::<Limit>().is_err()));

@@ -1,0 +1,85 @@
+//! Counts that cost as much as a workload is wide. An audit needs each for many nodes, so they are kept.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use itertools::Itertools;
+
+use super::budgets::Standing;
+use super::rules::terminating;
+use super::{Inputs, is_starting};
+use crate::snapshot::{Budget, Key, Kind, Pod, WorkloadId};
+use crate::text::some_of;
+
+/// A workload's pods, released ones included.
+pub struct Headcount {
+    pub live: u32,
+    pub serving: u32,
+    pub released: u32,
+    pub unschedulable: u32,
+    /// Pods that are as good as they will get, or that hold their place for good.
+    pub settled: u32,
+    /// The first few that are down.
+    pub sick: String,
+}
+
+pub struct Census<'a> {
+    inputs: Inputs<'a>,
+    headcounts: Memo<WorkloadId, Headcount>,
+    standings: Memo<Key, Standing>,
+    descriptions: Memo<Key, String>,
+}
+
+struct Memo<K, V>(Mutex<HashMap<K, Arc<V>>>);
+
+impl<K: Clone + Eq + Hash, V> Memo<K, V> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    fn get(&self, key: &K, work_out: impl FnOnce() -> V) -> Arc<V> {
+        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let hit = known().get(key).cloned();
+        hit.unwrap_or_else(|| {
+            let value = Arc::new(work_out());
+            known().insert(key.clone(), value.clone());
+            value
+        })
+    }
+}
+
+impl<'a> Census<'a> {
+    pub fn new(inputs: Inputs<'a>) -> Self {
+        Self { inputs, headcounts: Memo::new(), standings: Memo::new(), descriptions: Memo::new() }
+    }
+
+    pub fn headcount(&self, id: &WorkloadId) -> Arc<Headcount> {
+        let inputs = self.inputs;
+        self.headcounts.get(id, || {
+            let pods = inputs.snapshot.pods_of(id);
+            let count = |test: &dyn Fn(&Pod) -> bool| pods.iter().filter(|pod| test(pod)).count() as u32;
+            let keeps_its_name = |pod: &Pod| {
+                let is_lost = inputs.is_out_of_reach(pod) || terminating::overdue(inputs, pod).is_some();
+                id.is(Kind::StatefulSet) && pod.is_terminating() && is_lost
+            };
+            let sick = pods.iter().filter(|pod| (pod.is_live() && !inputs.is_serving(pod)) || keeps_its_name(pod));
+            Headcount {
+                live: count(&Pod::is_live),
+                serving: count(&|pod| inputs.is_serving(pod)),
+                released: count(&Pod::is_released),
+                unschedulable: count(&|pod| pod.is_live() && pod.unschedulable().is_some()),
+                settled: count(&|pod| (pod.is_live() && !is_starting(pod, inputs.now)) || keeps_its_name(pod)),
+                sick: some_of(sick.map(|pod| &pod.metadata.name).sorted(), 3),
+            }
+        })
+    }
+
+    pub fn standing(&self, budget: &Budget) -> Arc<Standing> {
+        self.standings.get(&budget.metadata.key(), || Standing::of(self.inputs.snapshot, budget))
+    }
+
+    pub fn describe(&self, budget: &Budget) -> Arc<String> {
+        self.descriptions.get(&budget.metadata.key(), || self.standing(budget).describe(self.inputs.snapshot, budget))
+    }
+}
