@@ -1,0 +1,102 @@
+//! What changes between the plan and the eviction, or between one run and the next.
+
+use lab::*;
+
+use crate::support::*;
+
+#[test]
+fn a_second_run_does_not_await_the_successor_of_a_member_that_cannot_stop() {
+    let lab = Lab::crowded([stateful_set("db", 1).slow_to_stop()]);
+    let mut first = start_evicting(&lab, &lab.drain("node-a"));
+    lab.kubelets().lose("node-a");
+    first.exits(Exit::Incomplete);
+    lab.drain("node-a --allow node-unreachable").exits(Exit::Done);
+    lab.drain("node-a").exits(Exit::Done);
+    lab.safe_drain("node-a --verify").exits(Exit::Done);
+}
+
+#[test]
+fn a_pod_that_its_operator_puts_back_is_left() {
+    let engine = |name| {
+        let owner =
+            json!({"apiVersion": "example.com/v1", "kind": "Engine", "name": "e", "uid": "e", "controller": true});
+        pod(name, "node-a").metadata(json!({"ownerReferences": [owner]}))
+    };
+    let lab = Lab::crowded([engine("first")]);
+    lab.drain("node-a").exits(Exit::Done);
+    lab.add([engine("second")]);
+    lab.drain("node-a").exits(Exit::Done).finds("returns-to-node", Severity::Warning, "shop/second");
+    assert_eq!(lab.evictions().len(), 1);
+}
+
+#[test]
+fn a_pod_that_is_orphaned_midway_needs_consent() {
+    let (lab, mut run) = midway("");
+    let waiting = lab.pods_on("node-a").into_iter().find(|pod| !pod.is_terminating()).unwrap();
+    lab.patch(Kind::Pod, &waiting.id(), json!({"metadata": {"labels": {"app": "quarantined"}}}));
+    wait_until("its ReplicaSet to let go", || lab.get(Kind::Pod, &waiting.id()).controller_kind().is_none());
+    let_replacements_start(&lab);
+    run.exits(Exit::Incomplete).finds("unmanaged-pod", Severity::Blocker, waiting.name());
+    assert_eq!(lab.apps_on("node-a"), ["quarantined"]);
+}
+
+#[test]
+fn a_refused_cordon_is_an_error_even_beside_a_terminating_pod() {
+    let lab = Lab::crowded([pod("slow", "node-a").slow_to_stop()]);
+    lab.delete(Kind::Pod, "slow");
+    let _guard = lab.webhook("UPDATE", "nodes", |node| (node.name == "node-b").then_some((403, "not your pool")));
+    lab.drain("node-a node-b").exits(Exit::Error);
+    assert!(!lab.is_cordoned("node-a"));
+}
+
+#[test]
+fn surges_take_turns_within_a_quota() {
+    let lab = Lab::crowded([deployment("one", 1), deployment("two", 1)]);
+    lab.create(object(Kind::ResourceQuota, "shop/pods").spec(json!({"hard": {"pods": "3"}})));
+    wait_until("the quota's usage", || lab.get(Kind::ResourceQuota, "shop/pods")["status"]["used"]["pods"] == "2");
+    lab.drain("node-a").exits(Exit::Done);
+    assert_no_outage(&lab);
+}
+
+#[test]
+fn pods_that_must_run_together_do_not_stall_each_other() {
+    let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "pair"}}});
+    let affinity = json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    let lab = Lab::crowded([deployment("pair", 2).pod_spec(json!({"affinity": affinity}))]);
+    lab.drain("node-a").exits(Exit::Done).finds("outage", Severity::Warning, "shop/pair");
+    assert_drained(&lab);
+}
+
+#[test]
+fn a_cordon_set_after_an_uncordon_is_not_ours_to_lift() {
+    let lab = web();
+    lab.drain("node-a").exits(Exit::Done);
+    lab.kubectl("uncordon node-a").exits(Exit::Done);
+    lab.kubectl("cordon node-a").exits(Exit::Done);
+    lab.drain("node-a --restore").exits(Exit::Done);
+    assert!(lab.is_cordoned("node-a"));
+}
+
+#[test]
+fn a_roll_resumes_where_the_failed_node_is_the_only_room() {
+    let lab = Lab::with([node("node-a"), node("node-b"), deployment("web", 2)]);
+    let roll = lab.drain("node-a node-b -- test -e fixed");
+    roll.exits(Exit::Incomplete);
+    lab.write("fixed", "");
+    roll.exits(Exit::Done);
+    assert_no_outage(&lab);
+    assert_no_trace(&lab);
+}
+
+#[test]
+fn a_second_roll_keeps_off_a_node_that_the_first_is_servicing() {
+    let lab = web();
+    let roll = lab.drain("node-a -- sh -c").arg("mkdir busy && until test -e done; do sleep 0.1; done; rmdir busy");
+    let mut first = roll.start();
+    first.await_until("the command runs", || lab.home().join("busy").exists());
+    let mut second = roll.start();
+    second.await_output("still at work");
+    lab.write("done", "");
+    first.exits(Exit::Done);
+    second.exits(Exit::Done);
+}
