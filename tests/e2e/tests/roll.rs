@@ -240,3 +240,24 @@ fn targets_that_share_an_address_are_refused() {
     assert_eq!(serviced(&lab), [""; 0]);
     assert_untouched(&lab);
 }
+
+#[test]
+fn a_command_that_overruns_fails_the_roll() {
+    let lab = pool([]);
+    roll(&lab, "-l pool=old --command-timeout 1s", "exec sleep 600").exits(Exit::Incomplete);
+    assert_eq!(POOL.map(|node| lab.is_cordoned(node)), [true, false, false]);
+}
+
+#[test]
+fn a_roll_from_more_than_a_day_ago_is_not_resumed() {
+    const MARK: &str = "safe-drain/serviced";
+    let lab = pool([]);
+    failing_roll(&lab, "").exits(Exit::Incomplete);
+    let finished = lab.get(Kind::Node, "node-a");
+    let mut mark: serde_json::Value = serde_json::from_str(finished.annotation(MARK).expect("a mark")).expect("JSON");
+    mark["at"] = "2020-01-01T00:00:00Z".into();
+    lab.patch(Kind::Node, "node-a", json!({"metadata": {"annotations": {MARK: mark.to_string()}}}));
+    lab.write("fixed", "");
+    failing_roll(&lab, "").exits(Exit::Done);
+    assert_eq!(serviced(&lab).len(), 2 + 3);
+}

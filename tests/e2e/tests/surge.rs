@@ -220,3 +220,17 @@ fn a_shared_budget_that_loosens_does_not_take_the_only_pod() {
     lab.drain("node-a --surge").exits(Exit::Done);
     assert_no_outage(&lab);
 }
+
+#[test]
+fn a_replica_set_that_cannot_create_the_replacement_ends_it_early() {
+    let lab = Lab::crowded([deployment("single", 1)]);
+    let too_tight = json!({"limits": [{"type": "Container", "max": {"cpu": "1m"}}]});
+    lab.create(object(Kind::LimitRange, "tiny").spec(too_tight));
+    wait_until("pods to be refused", || {
+        let path = format!("{}?dryRun=All", Kind::Pod.path(Some(NAMESPACE)));
+        lab.call(Method::POST, &path, Some(&pod("probe", "node-b"))).is_err()
+    });
+    lab.drain("node-a").exits(Exit::Incomplete).says("cpu");
+    assert_as_declared(&lab, "single");
+    assert_no_outage(&lab);
+}
