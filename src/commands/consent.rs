@@ -62,7 +62,9 @@ pub fn needs_yes() -> Stop {
 async fn first_plan(run: &mut Run<'_>) -> Result<Reading, Stop> {
     let (watchdog, mut lock) = (run.watchdog, run.lock.fork());
     let first_look = async {
-        tokio::try_join!(run.read(run.options.targets.clone(), Depth::Drain), async { Ok(lock.look().await) })
+        // The Lease comes first: only then does an unchanged one prove that the reading is still true.
+        let holder = lock.look().await;
+        Ok((run.read(run.options.targets.clone(), Depth::Drain).await?, holder))
     };
     let (mut reading, holder) = watchdog.while_reading(first_look).await?;
     run.lock = lock;
