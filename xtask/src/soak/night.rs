@@ -10,7 +10,7 @@ use lab::*;
 use super::promises::{COMMAND, LATE_POD, Observer};
 use super::scene::{DISK, Mishap, Scene};
 
-const RUN_LIMIT: Duration = Duration::from_secs(180);
+const RUN_LIMIT: Duration = Duration::from_secs(300);
 
 /// Returns how the runs ended, or the promise that was broken.
 pub fn rehearse(scene: &Scene) -> Result<String> {
@@ -45,8 +45,9 @@ impl Night<'_> {
             }
             _ => {}
         }
-        // Budgets that a rollout or a dead node has shut open again by themselves.
-        let second = self.drain(&format!("--leave {LATE_POD} --allow pdb-blocked --stall-timeout 30s"));
+        // Budgets that a mishap has shut open again by themselves. An eviction that was cut off
+        // after the server had charged the budget is refunded only two minutes later.
+        let second = self.drain(&format!("--leave {LATE_POD} --allow pdb-blocked --stall-timeout 150s"));
         ensure!(self.finish(second.start())?, "running it again did not finish the job");
         self.restore()?;
         self.observer.nothing_is_left_behind()
