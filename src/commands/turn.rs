@@ -69,6 +69,7 @@ impl Turn {
 pub async fn wait(run: &mut Run<'_>, turn: &Turn, mut earlier: Option<Reading>) -> Result<(Reading, Vec<Str>), Stop> {
     let watchdog = run.watchdog;
     let mut pause = Pause::default();
+    watchdog.progress(Duration::ZERO);
     let result = watchdog.guard(async {
         loop {
             let is_ours = |reading: &Reading| turn.is_ours(&reading.snapshot.nodes, run.api.now());

@@ -176,7 +176,7 @@ impl Drain {
         }
         let previous = tracked.refusal.take().map(|(previous, _)| previous);
         let is_news = previous.as_ref().is_none_or(|previous| previous.message != refusal.message);
-        if is_news && (refusal.by.is_lasting() || !refusal.by.follows_state()) && tracked.outcome.is_none() {
+        if is_news && refusal.by != Refuser::Conflict && tracked.outcome.is_none() {
             self.events.push(Event::on_pod(
                 EventKind::Refused,
                 pod,

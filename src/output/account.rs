@@ -101,6 +101,8 @@ impl Account {
             Some(account) => account.verdict,
             None if blocked.contains(&Some(name)) || blocked.contains(&None) => Verdict::Blocked,
             None if matches!(overall, Verdict::Declined | Verdict::Error) => overall,
+            // The nodes that a roll has not come to are as ready as they were.
+            None if self.nodes.is_empty() && matches!(overall, Verdict::Incomplete | Verdict::Interrupted) => overall,
             None => Verdict::Ready,
         };
         self.node_names().into_iter().map(|name| (name, verdict(name))).collect()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::snapshot::{Amount, Budget, Kind, Phase, Pod, Snapshot};
+use crate::snapshot::{Amount, Budget, Kind, Phase, Pod, Snapshot, Str};
 use crate::text::some_of;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -112,8 +112,16 @@ impl Standing {
             3,
         );
         let sick = if sick.is_empty() { sick } else { format!("; not ready: {sick}") };
+        let disrupted = budget.status.iter().flat_map(|status| &status.disrupted_pods).flatten();
+        let is_staying = |name: &&Str| pods.iter().any(|pod| pod.metadata.name == **name && pod.is_live());
+        let charged = match some_of(disrupted.map(|(name, _)| name).filter(is_staying), 3).as_str() {
+            "" => String::new(),
+            names => format!("; charged for an eviction of {names}, which the server refunds after 2 minutes"),
+        };
         let uncounted = if *expected == 0 { ", and it counts only pods whose controller has a scale" } else { "" };
-        format!("({rule}) allows {allowed}: {healthy} of {expected} healthy, {desired} needed{uncounted}{sick}")
+        format!(
+            "({rule}) allows {allowed}: {healthy} of {expected} healthy, {desired} needed{uncounted}{sick}{charged}"
+        )
     }
 }
 

@@ -36,7 +36,13 @@ pub fn place(planner: &Planner<'_>, draining: &[Str], plan: &mut Plan) {
         let findings = settle(planner, entry, placement, draining);
         plan.findings.extend(findings.into_iter().map(|finding| finding.about(entry)));
     }
+    // The later pods of such a group seem free, since they can join the first one's replacement.
+    let groups: Vec<_> =
+        plan.pods.iter().filter(|entry| entry.moves_as_a_group).map(|entry| entry.workload.clone()).collect();
     for entry in &mut plan.pods {
+        if entry.moves() && groups.contains(&entry.workload) {
+            (entry.moves_as_a_group, entry.can_surge) = (true, Err(surge::Refusal::NoRoom));
+        }
         if is_replaced(entry) && entry.pod.is_released() {
             (entry.replacement, entry.can_surge, entry.will_surge) = (Replacement::Elsewhere, Ok(()), true);
         } else if entry.role == Role::Stay(Stay::Returned) {

@@ -64,6 +64,7 @@ fn pods_that_must_run_together_move_together() {
     let pods =
         format!("spec: {{affinity: {{podAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}}}");
     assert_eq!(Cluster::of("ab").deployment("web", "aa", &pods).finds(""), "outage(web-0) outage(web-1)");
+    assert!(Cluster::of("ab").deployment("web", "aa", &pods).plan("").pods.iter().all(|entry| entry.moves_as_a_group));
     assert!(
         Cluster::of("ab")
             .deployment("web", "aa", &pods)
