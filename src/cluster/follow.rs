@@ -20,9 +20,9 @@ use super::read::Reading;
 use super::{Api, ApiError, Query};
 use crate::snapshot::{Kind, KindVisitor, Meta, Object, Slot, Snapshot};
 
-/// The server ends each watch after this long, so a longer silence is a dead connection.
-const WATCH_LIFE: Duration = Duration::from_secs(60);
-const LONGEST_SILENCE: Duration = Duration::from_secs(70);
+const WATCH_LIFE: Duration = Duration::from_secs(600);
+/// The server sends a bookmark every minute, so a longer silence is a dead connection.
+const LONGEST_SILENCE: Duration = Duration::from_secs(90);
 const SHORTEST_WATCH: Duration = Duration::from_millis(200);
 
 pub enum Change {

@@ -91,6 +91,9 @@ impl Driver {
         if step.wants_fresh_look {
             self.follower.ask_for_read();
         }
+        if self.drain.expects_change() {
+            self.follower.doubt_silence();
+        }
         step.ending
     }
 

@@ -12,6 +12,7 @@ use crate::snapshot::{Kind, Snapshot};
 
 const QUICKEST_POLL: Duration = Duration::from_millis(400);
 const SLOWEST_RETRY: Duration = Duration::from_secs(3);
+const FIRST_SILENCE: Duration = Duration::from_secs(10);
 /// Timers in the drain, such as a retry or `minReadySeconds`, are no finer than this.
 const TICK: Duration = Duration::from_millis(100);
 
@@ -27,6 +28,8 @@ pub struct Follower {
     pause: Duration,
     next_read: Option<Instant>,
     last_read: Option<Instant>,
+    last_heard: Instant,
+    tolerated_silence: Duration,
     /// Why the snapshot cannot be relied on, and since when.
     trouble: Option<(String, Instant)>,
 }
@@ -50,6 +53,8 @@ impl Follower {
             pause: QUICKEST_POLL,
             next_read: None,
             last_read: None,
+            last_heard: Instant::now(),
+            tolerated_silence: FIRST_SILENCE,
             trouble: None,
         }
     }
@@ -66,6 +71,14 @@ impl Follower {
     pub fn ask_for_read(&mut self) {
         let pause = self.pause;
         self.next_read.get_or_insert_with(|| self.last_read.map_or_else(Instant::now, |last| last + pause));
+    }
+
+    /// For when a change is due. A watch can die without a sound, so a long silence is checked, ever more rarely.
+    pub fn doubt_silence(&mut self) {
+        if self.last_heard.elapsed() > self.tolerated_silence {
+            (self.last_heard, self.tolerated_silence) = (Instant::now(), self.tolerated_silence * 2);
+            self.ask_for_read();
+        }
     }
 
     pub fn distrust(&mut self, why: String) {
@@ -122,6 +135,7 @@ impl Follower {
             changes = watches.next() => changes,
             () = tick => return,
         };
+        self.last_heard = Instant::now();
         for change in changes {
             match change {
                 Change::Apply(apply) => apply(&mut self.reading.snapshot),

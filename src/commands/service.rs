@@ -245,6 +245,7 @@ pub async fn await_recovery(run: &mut Run<'_>, workloads: &[(WorkloadId, u32)]) 
                 waiting: follower.trouble().into_iter().chain(waiting.clone()).collect(),
                 ..Status::default()
             });
+            follower.doubt_silence();
             follower.changed().await;
         }
     });

@@ -292,6 +292,11 @@ impl Drain {
         self.last_progress
     }
 
+    /// Whether something that we have set going has still to show.
+    pub fn expects_change(&self) -> bool {
+        !self.outstanding.is_empty() || self.pods.values().any(|pod| pod.outcome.is_none() && pod.is_leaving())
+    }
+
     /// Whether a pod may be out of its ReplicaSet, and so need putting back if the drain stops here.
     pub fn may_have_released(&self) -> bool {
         self.pods.values().any(|pod| !pod.is_leaving() && (pod.is_surged || pod.entry.pod.is_released()))

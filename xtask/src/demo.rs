@@ -4,6 +4,8 @@ use std::io::{IsTerminal, stdin, stdout};
 
 use anyhow::{Result, ensure};
 use lab::*;
+use signal_hook::consts::SIGINT;
+use signal_hook::iterator::Signals;
 
 const TARGET: &str = "worker-1";
 const TARGET_ADDRESS: &str = "198.51.100.11";
@@ -29,6 +31,8 @@ pub fn run(options: &Options) -> Result<()> {
     eprintln!("\n$ kubectl safe-drain {arguments}\n");
     let appearance = std::env::vars_os()
         .filter(|(name, _)| ["TERM", "COLORTERM", "NO_COLOR", "LANG"].iter().any(|kept| name == kept));
+    // Ctrl-C is for the plugin, which needs the cluster to clean up.
+    let mut interrupts = Signals::new([SIGINT])?;
     let status = lab.program(&plugin).args(&arguments).command().envs(appearance).status()?;
 
     if options.keep {
@@ -38,11 +42,11 @@ pub fn run(options: &Options) -> Result<()> {
         eprintln!("  export PATH=\"{}:$PATH\"", std::env::join_paths(folders)?.display());
         eprintln!("  kubectl get pods --all-namespaces -o wide");
         eprintln!("  kubectl safe-drain --audit");
-        loop {
-            std::thread::park();
-        }
+        interrupts.pending().for_each(drop);
+        interrupts.forever().next();
     }
-    let was_turned_down = [Exit::Blocked, Exit::Declined].iter().any(|exit| status.code() == Some(*exit as i32));
+    let was_turned_down =
+        [Exit::Blocked, Exit::Declined, Exit::Interrupted].iter().any(|exit| status.code() == Some(*exit as i32));
     ensure!(status.success() || is_attended && was_turned_down, "the drain ended with {status}");
     Ok(())
 }

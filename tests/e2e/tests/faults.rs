@@ -71,6 +71,15 @@ fn watches_are_dropped() {
 }
 
 #[test]
+fn watches_that_stay_silent_are_found_out() {
+    let lab = web();
+    let proxy = lab.proxy(|_, uri| uri.contains("watch=").then_some(Fault::Hang));
+    lab.drain("node-a --stall-timeout 25s").kubeconfig(proxy.kubeconfig()).exits(Exit::Done);
+    assert_drained(&lab);
+    assert_no_outage(&lab);
+}
+
+#[test]
 fn a_pod_that_went_while_the_watch_was_down_is_seen_to_be_gone() {
     let lab = Lab::crowded([pod("slow", "node-a").slow_to_stop()]);
     let is_down = Arc::new(AtomicBool::new(false));

@@ -8,10 +8,13 @@ use lab::*;
 use super::Bench;
 use super::measure::Sample;
 
+/// Its own rate limit and sleeps set its time, which so hardly varies.
+const KUBECTL_RUNS: usize = 1;
+
 pub fn compare(bench: &Bench, scene: impl Fn(&Lab), targets: &str, flags: &str) -> Result<()> {
-    let kubectl =
-        time(bench, &scene, |lab| lab.kubectl("drain --ignore-daemonsets").args(targets))?.print("kubectl drain");
-    let ours = time(bench, &scene, |lab| lab.program(&bench.plugin).args("--yes").args(targets).args(flags))?;
+    let kubectl = time(KUBECTL_RUNS, &scene, |lab| lab.kubectl("drain --ignore-daemonsets").args(targets))?
+        .print("kubectl drain");
+    let ours = time(bench.runs, &scene, |lab| lab.program(&bench.plugin).args("--yes").args(targets).args(flags))?;
     ours.print_against("safe-drain", kubectl);
     Ok(())
 }
@@ -22,14 +25,15 @@ pub fn roll(bench: &Bench, nodes: usize) -> Result<()> {
         lab.add(pool("old", nodes));
         lab.add(apps(nodes).flat_map(|app| [deployment(&app, 5).starts_in(0.5), budget(&app).max_unavailable(1)]));
     };
-    let kubectl = time(bench, scene, |lab| lab.program("sh").arg("-ec").arg(LOOP))?.print("a loop of kubectl drain");
-    let ours = time(bench, scene, |lab| lab.program(&bench.plugin).args("--yes -l pool=old -- true"))?;
+    let kubectl =
+        time(KUBECTL_RUNS, scene, |lab| lab.program("sh").arg("-ec").arg(LOOP))?.print("a loop of kubectl drain");
+    let ours = time(bench.runs, scene, |lab| lab.program(&bench.plugin).args("--yes -l pool=old -- true"))?;
     ours.print_against("safe-drain -- true", kubectl);
     Ok(())
 }
 
-fn time(bench: &Bench, scene: impl Fn(&Lab), drain: impl Fn(&Lab) -> Invocation) -> Result<Sample> {
-    Sample::median(bench.runs, || {
+fn time(runs: usize, scene: impl Fn(&Lab), drain: impl Fn(&Lab) -> Invocation) -> Result<Sample> {
+    Sample::median(runs, || {
         let lab = Lab::start()?;
         scene(&lab);
         let pods = lab.list(Kind::Pod).len();

@@ -19,7 +19,7 @@ use fleet::Shape;
 pub struct Options {
     /// What to measure; all of it by default
     scenarios: Vec<Scenario>,
-    /// Each figure is the median of this many runs
+    /// Each figure is the median of this many runs, but for the drains of kubectl, which run once
     #[arg(long, default_value = "5")]
     runs: NonZeroUsize,
     /// The size of the cluster [default: 500 for large_plan and shapes, 5000 for dump, 50 for roll]

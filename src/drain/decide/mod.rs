@@ -1,5 +1,9 @@
 //! What each pod does next.
 
+mod budget;
+mod pace;
+mod surging;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,22 +13,16 @@ use itertools::Itertools;
 use super::intake::objection;
 use super::tally::Tally;
 use super::tracked::{Retry, Tracked, Wait};
-use super::{Command, Drain, Outcome, Request, answer, surge};
+use super::{Command, Drain, Outcome, Request, answer};
 use crate::event::{Event, EventKind};
-use crate::placement;
-use crate::plan::budgets::operators::{self, Keeper};
-use crate::plan::budgets::{self, Standing};
-use crate::plan::{self, Code, Finding, Inputs, Rank, Replacement, Role, Severity, Stay, SurgeMode, rules};
+use crate::plan::{Code, Finding, Inputs, Rank, Role, budgets, rules};
 use crate::snapshot::{Budget, Key, Pod, Str, WorkloadId};
-use crate::stored::Record;
 use crate::text::elapsed;
 
 /// Each request is a connection of its own, and one that had to queue would act on an old decision.
 const MOST_IN_FLIGHT: usize = 12;
 /// A finished pod that a finalizer holds for longer than this is not worth the wait.
 const FINISHED_PATIENCE: Duration = Duration::from_secs(3);
-/// A quota is credited a moment after a pod has gone, and the ReplicaSet then tries again.
-const FAILURE_PATIENCE: Duration = Duration::from_secs(2);
 
 enum Next {
     Send(Request),
@@ -257,157 +255,11 @@ impl<'a> Pass<'a> {
         !self.inputs.is_serving(&pod.entry.pod) && self.drain.pods.values().any(is_held_up)
     }
 
-    /// What a serving pod must do first, if anything.
-    fn keep_workload_up(&mut self, pod: &'a Tracked) -> Option<Next> {
-        let (inputs, entry) = (self.inputs, &pod.entry);
-        let budgets = self.budgets(pod);
-        let is_behind = |first: Option<&Rank>| first.is_some_and(|first| *first < entry.rank);
-        let is_behind_in = |budget: &&Arc<Budget>| is_behind(self.first_in_budget.get(&budget.metadata.key()));
-        let is_behind_in_budget = !entry.replacement.comes() && budgets.iter().any(is_behind_in);
-        let is_shut = budgets.iter().any(|budget| !self.has_room(budget, pod));
-        let own = u32::from(pod.is_uncertain);
-        let tally = self.tally(pod);
-        let (is_last, owed, room) = (tally.up + own <= 1, tally.owed.saturating_sub(own), tally.room + own);
-        let has_starting_pod = tally.has_starting_pod;
-        if is_behind_in_budget || tally.has_surplus || is_behind(tally.next_in_line.as_ref()) {
-            return Some(Next::Wait(Wait::Turn));
-        }
-        if entry.moves_as_a_group {
-            return None;
-        }
-        let mode = inputs.settings.surge_for(&entry.workload);
-        let is_paced = budgets.is_empty() && room == 0;
-        let to_go_faster = mode == SurgeMode::Always && entry.will_surge && (is_last || is_shut || is_paced);
-        let to_stay_up = mode != SurgeMode::Never && is_last && owed == 0 && entry.can_surge.is_ok();
-        if to_go_faster || to_stay_up {
-            return Some(match plan::surge::check_workload(inputs, entry) {
-                Err(refusal) => Next::Wait(Wait::CannotSurge(refusal)),
-                Ok(()) if is_shut && !to_go_faster => Next::Wait(self.budget_wait(budgets.first()?, pod)),
-                Ok(()) => self.start_surge(pod, mode),
-            });
-        }
-        if is_last && (owed > 0 || has_starting_pod) {
-            return Some(Next::Wait(Wait::LastReady));
-        }
-        if is_paced {
-            return Some(Next::Wait(Wait::Pace));
-        }
-        (is_last && !pod.may_go_dark && entry.workload.is_replicated() && entry.replacement != Replacement::None)
-            .then(|| self.unplanned_outage(pod))
-            .flatten()
-    }
-
-    fn unplanned_outage(&mut self, pod: &Tracked) -> Option<Next> {
-        let message = "It has become the only ready pod since the plan, and cannot be surged.";
-        let mut finding = Finding::new(Code::Outage, Severity::Warning, message).about(&pod.entry);
-        self.inputs.settings.policy.judge(&mut finding);
-        let next = finding.is_open().then(|| Next::Wait(Wait::Blocked(objection(&finding))));
-        self.findings.push(finding);
-        next
-    }
-
-    fn start_surge(&mut self, pod: &'a Tracked, mode: SurgeMode) -> Next {
-        let (inputs, entry) = (self.inputs, &pod.entry);
-        let deployment = inputs.snapshot.controller(&entry.workload).filter(|_| mode == SurgeMode::Always);
-        let is_short_of_quota = self.is_short_of_quota(pod);
-        let tally = self.tally(pod);
-        if is_short_of_quota
-            || tally.has_ripe_pod
-            || tally.surging >= deployment.map_or(1, |deployment| deployment.max_surge())
-        {
-            return Next::Wait(Wait::Turn);
-        }
-        if !pod.is_probed {
-            return self.unless_refused(pod, Request::Probe);
-        }
-        let unreplaced = inputs.snapshot.released_from(&entry.workload).count() as u32;
-        match surge::release(&entry.pod, tally.up, tally.up_elsewhere + unreplaced + 1, inputs.now) {
-            Some(release) => self.unless_refused(pod, Request::Release(entry.workload.clone(), release)),
-            None => Next::Wait(Wait::CannotSurge(plan::surge::Refusal::NotADeployment)),
-        }
-    }
-
-    /// A second copy is charged to the quota until the first is gone.
-    fn is_short_of_quota(&self, pod: &Tracked) -> bool {
-        let namespace = &pod.entry.pod.metadata.namespace;
-        let others = self.doubled.iter().filter(|other| other.metadata.namespace == *namespace).copied().collect_vec();
-        !others.is_empty() && placement::full_quota(self.inputs.snapshot, &pod.entry.pod, &others).is_some()
-    }
-
-    fn finish_surge(&mut self, pod: &'a Tracked) -> Next {
-        let (inputs, entry) = (self.inputs, &pod.entry);
-        if pod.after_undo.is_some() {
-            return self.unless_refused(pod, Request::Undo);
-        }
-        if inputs.is_out_of_reach(&entry.pod) {
-            return self.evict(pod, Vec::new());
-        }
-        let has_returned = inputs.snapshot.members(&entry.workload).into_iter().any(|member| {
-            let node =
-                inputs.snapshot.nodes.named(member.node()).filter(|_| self.drain.nodes.contains_key(member.node()));
-            let record = node.and_then(|node| Record::in_force(node));
-            member.is_live() && record.is_some_and(|record| record.has_returned(&entry.workload, member))
-        });
-        if has_returned {
-            return Next::GiveUp(Outcome::Left(Stay::Returned.to_string()));
-        }
-        match surge::replacements(inputs, entry, &self.drain.names, |member| self.drain.is_leaving(member)) {
-            Ok(witnesses) => {
-                self.tally(pod).has_ripe_pod = true;
-                self.evict(pod, witnesses)
-            }
-            Err(surge::NotYet::Hopeless(_)) if pod.waited(inputs.now) < FAILURE_PATIENCE => {
-                Next::Wait(Wait::Replacement)
-            }
-            Err(surge::NotYet::Hopeless(cause)) => {
-                Next::GiveUp(Outcome::Failed(format!("its replacement cannot start: {cause}")))
-            }
-            Err(surge::NotYet::Starting) => Next::Wait(Wait::Replacement),
-        }
-    }
-
-    fn evict(&mut self, pod: &Tracked, witnesses: Vec<Arc<Pod>>) -> Next {
-        for budget in self.budgets(pod) {
-            let key = budget.metadata.key();
-            if self.busy_budgets.contains(&key) || (self.loose_budgets.contains(&key) && !pod.is_surged) {
-                return Next::Wait(pod.wait.clone().map_or(Wait::Turn, |(wait, _)| wait.unless_blocked()));
-            }
-            // A shut budget is still tried now and then: an operator's webhook may be waiting to be asked.
-            let wait = self.budget_wait(budget, pod);
-            let is_first_try = pod.attempts == 0 && matches!(wait, Wait::Budget { has_operator: true, .. });
-            let is_quiet = self.drain.budgets.get(&key).is_some_and(|state| self.inputs.now < state.quiet_until);
-            let is_webhooks_turn = pod.refusal.as_ref().is_some_and(|(refusal, _)| refusal.by.is_lasting());
-            if is_quiet && !is_first_try && !is_webhooks_turn && !self.has_room(budget, pod) {
-                return Next::Wait(wait);
-            }
-        }
-        self.unless_refused(pod, Request::Evict { witnesses })
-    }
-
-    fn has_room(&self, budget: &Budget, pod: &Tracked) -> bool {
-        let Some(standing) = Standing::reported(budget) else { return false };
-        let spent = self.drain.budgets.get(&budget.metadata.key()).map(|state| state.spent_at_revision);
-        let spent = spent.filter(|(revision, _)| *revision == budget.metadata.revision()).map_or(0, |(_, spent)| spent);
-        standing.allowed > spent || standing.lets_go_free(budget, &pod.entry.pod)
-    }
-
-    fn budget_wait(&self, budget: &Budget, pod: &Tracked) -> Wait {
-        let has_operator =
-            matches!(operators::keeper(self.inputs.snapshot, budget, &pod.entry.pod), Keeper::Operator(_));
-        Wait::Budget { budget: budget.metadata.key(), has_operator }
-    }
-
     fn unless_refused(&self, pod: &Tracked, request: Request) -> Next {
         let is_due = |(refusal, retry): &(answer::Refusal, Retry)| {
             self.inputs.now >= retry.at
                 || (refusal.by.follows_state() && retry.seen != answer::revisions(self.inputs, &pod.entry.pod))
         };
         if pod.refusal.as_ref().is_none_or(is_due) { Next::Send(request) } else { Next::Wait(Wait::Refused) }
-    }
-}
-
-impl Wait {
-    fn unless_blocked(self) -> Self {
-        if matches!(self, Self::Blocked(_)) { Self::Turn } else { self }
     }
 }
