@@ -10,7 +10,6 @@ use crate::cluster::read::{Depth, Reading};
 use crate::output::{self, Verdict, prompt};
 use crate::plan::targets::Targets;
 use crate::plan::{Code, Finding, Inputs, Remedy, Subject};
-use crate::snapshot::Kind;
 use crate::text::{count, quoted, some_of};
 
 pub struct Agreed {
@@ -201,9 +200,9 @@ fn apply(run: &mut Run<'_>, agreed: &mut Agreed, answer: Answer, findings: &[&Fi
 
 /// A script meets other pods than these, so a generated name stands for its workload.
 fn rule_for(code: Code, pod: Option<&Subject>) -> String {
-    let Some(Subject { key, workload, .. }) = pod else { return code.to_string() };
-    match key.name.starts_with(&format!("{}-", workload.name)) && !workload.is(Kind::StatefulSet) {
-        true => format!("{code}={workload}-*"),
-        false => format!("{code}={key}"),
+    match pod {
+        Some(pod) if pod.has_generated_name() => format!("{code}={}-*", pod.workload),
+        Some(pod) => format!("{code}={}", pod.key),
+        None => code.to_string(),
     }
 }

@@ -142,6 +142,9 @@ impl Drain {
         if matches!(request, Request::Evict { .. }) {
             self.charge_budgets(inputs, pod, &seen);
         }
+        if matches!(request, Request::Evict { .. } | Request::Release(..)) {
+            self.hush_budgets(inputs, pod);
+        }
         if let Some(outcome) = ending {
             // It stands for its own replacement from now on, so that no later run tries again.
             if let (Outcome::Left(_), Some(node)) = (&outcome, self.nodes.get_mut(pod.node())) {
@@ -157,11 +160,20 @@ impl Drain {
             let (known, spent) = state.spent_at_revision;
             let cost = i32::from(pod.is_ready());
             state.spent_at_revision = (revision, if known == revision { spent + cost } else { cost });
-            state.quiet_until = after(inputs.now, SLOW_RETRY);
+        }
+    }
+
+    /// The watch will tell when these open, so there is no need to ask.
+    fn hush_budgets(&mut self, inputs: Inputs<'_>, pod: &Pod) {
+        for budget in budgets::pacing(inputs, pod) {
+            self.budgets.entry(budget.metadata.key()).or_default().quiet_until = after(inputs.now, SLOW_RETRY);
         }
     }
 
     fn refused(&mut self, inputs: Inputs<'_>, pod: &Pod, request: &Request, refusal: Refusal, seen: Vec<u64>) {
+        if refusal.by == Refuser::Budget {
+            self.hush_budgets(inputs, pod);
+        }
         let budgets = budgets::pacing(inputs, pod);
         let Some(tracked) = self.pods.get_mut(pod.uid()) else { return };
         let backoff = FIRST_RETRY.saturating_mul(1 << tracked.attempts.min(8)).min(LONGEST_RETRY);
@@ -171,9 +183,6 @@ impl Drain {
             Refuser::Budget => backoff,
             _ => refusal.retry_after.unwrap_or_default().max(backoff),
         };
-        for budget in budgets.iter().filter(|_| refusal.by == Refuser::Budget) {
-            self.budgets.entry(budget.metadata.key()).or_default().quiet_until = after(inputs.now, SLOW_RETRY);
-        }
         let previous = tracked.refusal.take().map(|(previous, _)| previous);
         let is_news = previous.as_ref().is_none_or(|previous| previous.message != refusal.message);
         if is_news && refusal.by != Refuser::Conflict && tracked.outcome.is_none() {

@@ -12,8 +12,11 @@ use crate::plan::{Code, Finding, Remedy, Severity, Subject};
 use crate::snapshot::Kind;
 use crate::text::{count, some_of};
 
-/// From this width up, the code and its subjects get a column each.
-const ROOMY: usize = 110;
+/// The width that must be left beside the longest name for a table of that many columns.
+const ROOM_FOR_FOUR: usize = 85;
+const ROOM_FOR_THREE: usize = 54;
+/// Beyond this a pod's name does not fit one line with its flag.
+const LONG_NAME: usize = 48;
 const MOST_SUBJECTS: usize = 5;
 
 /// The findings of one code that say the same, workload by workload.
@@ -49,6 +52,9 @@ fn pod_glob(pods: &[&Subject]) -> Option<String> {
     let name = first.key.name.as_str();
     let mut stems = name.rmatch_indices('-').map(|(at, _)| &name[..=at]);
     match stems.find(|stem| rest.iter().all(|pod| pod.key.name.starts_with(stem))) {
+        _ if first.key.to_string().len() > LONG_NAME && first.has_generated_name() => {
+            Some(format!("{}-*", first.workload))
+        }
         _ if rest.is_empty() => Some(first.key.to_string()),
         Some(stem) if first.workload.is(Kind::StatefulSet) => Some(format!("{}/{stem}[0-9]*", first.key.namespace)),
         stem => Some(format!("{}/{}*", first.key.namespace, stem.unwrap_or_default())),
@@ -104,6 +110,29 @@ impl Row<'_> {
     }
 }
 
+/// As many columns as leave the evidence room to be read, and the names unbroken.
+fn table(layout: &Layout, rows: &[Row<'_>], first_number: usize, names_nodes: bool) -> String {
+    let subjects: Vec<_> = rows.iter().map(|row| row.subjects(layout, names_nodes)).collect();
+    let longest = subjects.iter().flatten().map(String::len).max().unwrap_or_default();
+    let header: &[&str] = match layout.width.saturating_sub(longest) {
+        ROOM_FOR_FOUR.. => &[" #", "FINDING", "ABOUT", "EVIDENCE"],
+        ROOM_FOR_THREE.. => &[" #", "FINDING", "EVIDENCE"],
+        _ => &[" #", "FINDING AND EVIDENCE"],
+    };
+    let cells = (first_number..).zip(rows).zip(subjects).map(|((number, row), subjects)| {
+        let (number, code, evidence) = (line(format!("{number:>2}")), row.first.code, row.evidence.clone());
+        match header.len() {
+            4 => vec![number, line(code), subjects, evidence],
+            3 => vec![number, [line(code), subjects].concat(), evidence],
+            _ => vec![
+                number,
+                [line(format!("{code}: {}", subjects.join(", ").replace(",   on ", " on "))), evidence].concat(),
+            ],
+        }
+    });
+    layout.table(header, cells)
+}
+
 /// One block for each of: open blockers, accepted ones, and warnings.
 pub fn sections(layout: &Layout, findings: &[impl Borrow<Finding>], names_nodes: bool) -> Vec<String> {
     type Test = fn(&Finding) -> bool;
@@ -122,19 +151,8 @@ pub fn sections(layout: &Layout, findings: &[impl Borrow<Finding>], names_nodes:
         }
         let numbers = numbered + 1..;
         numbered += rows.len();
-        let cells = numbers.clone().zip(&rows).map(|(number, row)| {
-            let (code, subjects) = (line(row.first.code), row.subjects(layout, names_nodes));
-            match layout.width >= ROOMY {
-                true => vec![line(format!("{number:>2}")), code, subjects, row.evidence.clone()],
-                false => vec![line(format!("{number:>2}")), [code, subjects].concat(), row.evidence.clone()],
-            }
-        });
-        let header: &[&str] = if layout.width >= ROOMY {
-            &[" #", "FINDING", "ABOUT", "EVIDENCE"]
-        } else {
-            &[" #", "FINDING", "EVIDENCE"]
-        };
-        blocks.push(format!("{}\n{}", layout.heading(title, style), layout.table(header, cells)));
+        let table = table(layout, &rows, numbers.start, names_nodes);
+        blocks.push(format!("{}\n{table}", layout.heading(title, style)));
         let actionable = numbers.zip(&rows).filter(|(_, row)| row.shows_remedies(layout));
         let leavable = actionable
             .clone()

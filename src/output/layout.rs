@@ -8,6 +8,7 @@ use crate::text::{printable, quoted};
 
 const DEFAULT_WIDTH: usize = 80;
 const NARROWEST: usize = 30;
+const NARROWEST_LAST_COLUMN: usize = 22;
 /// Longer lines are hard to read, however wide the terminal.
 const WIDEST: usize = 160;
 const RULED: TableStyle = TableStyle::new().header_separator(LineStyle::none().fill('─'));
@@ -73,7 +74,7 @@ impl Layout {
             table.add_row(row.iter().map(|lines| Cell::new(lines.iter().map(|line| printable(line)).join("\n"))));
         }
         let widths = table.column_max_content_widths();
-        let mut spare = (self.width * 3 / 5) as u16;
+        let mut spare = (self.width - (self.width / 4).max(NARROWEST_LAST_COLUMN).min(self.width / 3)) as u16;
         let leading =
             widths.iter().enumerate().take(header.len().saturating_sub(1)).sorted_by_key(|(_, width)| **width);
         for (at, &width) in leading {

@@ -96,16 +96,24 @@ fn remarks(account: &Account) -> Vec<(&PodPlan, String)> {
     entries.map(|entry| (entry, remark(entry, by_pod.get(entry.pod.uid()).map_or(&[], Vec::as_slice)))).collect()
 }
 
-fn detail(entries: &[&PodPlan], remark: &str) -> Lines {
-    let nodes = some_of(entries.iter().flat_map(|entry| &entry.destination).sorted().dedup(), 2);
-    let destination = (!nodes.is_empty()).then(|| format!("fits on {nodes}"));
+fn detail(layout: &Layout, entries: &[&PodPlan], remark: &str) -> Lines {
+    let nodes: Vec<_> = entries.iter().flat_map(|entry| &entry.destination).sorted().dedup().collect();
+    let destination = match nodes.iter().join(", ") {
+        names if names.is_empty() => None,
+        names if layout.shows_all || names.len() <= layout.width / 4 => Some(format!("fits on {names}")),
+        _ => Some("fits elsewhere".to_owned()),
+    };
     line(Some(remark.to_owned()).filter(|remark| !remark.is_empty()).into_iter().chain(destination).join("; "))
 }
 
 fn pods(layout: &Layout, account: &Account) -> String {
     let row = |(entry, remark): (&PodPlan, String)| {
         let place = (account.plan.nodes.len() > 1).then(|| format!("  on {}", entry.pod.node()));
-        vec![line(entry.pod.key()).into_iter().chain(place).collect(), line(entry.action()), detail(&[entry], &remark)]
+        vec![
+            line(entry.pod.key()).into_iter().chain(place).collect(),
+            line(entry.action()),
+            detail(layout, &[entry], &remark),
+        ]
     };
     layout.table(&["POD", "ACTION", "DETAIL"], remarks(account).into_iter().map(row))
 }
@@ -129,7 +137,7 @@ fn workloads(layout: &Layout, account: &Account) -> String {
     let is_folded = rows.iter().any(|(.., names, _)| names.len() > 3);
     let cells = rows.into_iter().map(|(action, remark, names, entries)| {
         let names = if names.len() > 3 { line(count(names.len(), "workload")) } else { names };
-        vec![names, line(entries.len()), line(action), detail(&entries, &remark)]
+        vec![names, line(entries.len()), line(action), detail(layout, &entries, &remark)]
     });
     let table = layout.table(&["WORKLOAD", "PODS", "ACTION", "DETAIL"], cells);
     if is_folded { format!("{table}\n-o wide lists every pod.") } else { table }

@@ -7,14 +7,14 @@ use super::layout::line;
 use super::report::{PodOutcome, outcome_of};
 use super::{Account, Layout, Verdict};
 use crate::cli::{Mode, Options};
-use crate::drain::PodResult;
+use crate::drain::{Outcome, PodResult};
 use crate::text::{count, some_of};
 
 pub fn render(layout: &Layout, account: &Account, options: &Options, verdict: Verdict) -> String {
     let mut blocks = Vec::new();
     let remaining = remaining(account, verdict);
     if !remaining.is_empty() {
-        blocks.push(layout.table(&["WHAT", "STATE", "WHY"], remaining));
+        blocks.push(format!("\n{}", layout.table(&["WHAT", "STATE", "WHY"], remaining)));
     }
     let saved = account.results.iter().filter_map(|result| Some((result.entry.pod.key(), result.manifest.as_ref()?)));
     let saved = saved
@@ -37,7 +37,10 @@ pub fn render(layout: &Layout, account: &Account, options: &Options, verdict: Ve
 
 fn remaining(account: &Account, verdict: Verdict) -> Vec<Vec<Vec<String>>> {
     let is_news = |result: &&PodResult| !result.entry.role.is_routine() && !has_gone(result);
-    let pods = account.results.iter().filter(is_news).map(|result| (result, outcome_of(result)));
+    // What went wrong comes last, where the eye is.
+    let is_trouble = |result: &&PodResult| !result.outcome.as_ref().is_some_and(Outcome::is_success);
+    let pods =
+        account.results.iter().filter(is_news).sorted_by_key(is_trouble).map(|result| (result, outcome_of(result)));
     let groups = pods.chunk_by(|&(result, ref outcome)| (&result.entry.workload, outcome.clone()));
     let pods = groups.into_iter().map(|((_, (outcome, reason)), group)| {
         vec![

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::PodPlan;
-use crate::snapshot::{Key, Node, Str, WorkloadId};
+use crate::snapshot::{Key, Kind, Node, Str, WorkloadId};
 use crate::text::quoted;
 
 #[derive(
@@ -93,6 +93,13 @@ pub struct Subject {
     pub key: Key,
     pub uid: Str,
     pub workload: WorkloadId,
+}
+
+impl Subject {
+    /// Its replacement will have another name, which starts with the workload's.
+    pub fn has_generated_name(&self) -> bool {
+        self.key.name.starts_with(&format!("{}-", self.workload.name)) && !self.workload.is(Kind::StatefulSet)
+    }
 }
 
 /// One way to clear a finding, and what it costs.

@@ -8,7 +8,7 @@ use super::{Inputs, PodPlan, Replacement, Right};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
-    #[error("only a Deployment can be surged")]
+    #[error("it belongs to no Deployment")]
     NotADeployment,
     #[error("its Deployment could not be read")]
     Unread,
