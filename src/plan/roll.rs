@@ -13,12 +13,15 @@ use crate::text::{elapsed, some_of, span};
 /// `resumes` is the hash whose marks count as done. Those nodes are not in the plan, but for a warning.
 pub fn plan(inputs: Inputs<'_>, targets: &[Str], limit: &Limit, resumes: Option<&str>) -> anyhow::Result<Plan> {
     let nodes = &inputs.snapshot.nodes;
-    refuse_twins(inputs.snapshot, targets)?;
     let skip = |name: &Str| already_serviced(inputs, nodes.named(name)?, resumes?);
     let to_do = targets.iter().filter(|name| skip(name).is_none()).cloned().collect_vec();
     let mut plan = Planner::new(inputs).plan_in_turns(&turns::split(nodes, &to_do, limit.of(targets.len())));
     look_past_nodes_that_return(&mut plan);
     plan.findings.extend(targets.iter().filter_map(skip));
+    // Until then, the plan shows the twins among all the other blockers.
+    if !plan.is_blocked() {
+        refuse_twins(inputs.snapshot, targets)?;
+    }
     Ok(plan)
 }
 

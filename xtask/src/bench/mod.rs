@@ -6,10 +6,11 @@ mod fleet;
 mod measure;
 mod plans;
 
+use std::env;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use lab::{Profile, build_plugin};
 
@@ -60,6 +61,14 @@ struct Bench {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    // Unoptimised kubelets would take CPU from the control plane, which some scenarios are bound by.
+    if cfg!(debug_assertions) {
+        let optimised = ["run", "--release", "--package", "xtask", "--example", "xtask", "--"];
+        let status =
+            lab::cargo().current_dir(env::current_dir()?).args(optimised).args(env::args_os().skip(1)).status()?;
+        ensure!(status.success(), "the benchmark ended with {status}");
+        return Ok(());
+    }
     let plugin = match &options.plugin {
         Some(path) => path.canonicalize()?,
         None => build_plugin(Profile::Release)?,
