@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Arg, Args as _, Command, CommandFactory, FromArgMatches, ValueHint};
+use itertools::Itertools;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{Api, ListParams};
 use kube::config::Kubeconfig;
@@ -197,7 +198,7 @@ async fn node_names(line: &Line<'_>) -> Option<Vec<String>> {
     let connection = connect::connect(&line.connection()?, Arc::new(drop)).await.ok()?;
     let from_cache = ListParams::default().match_any();
     let nodes = Api::<Node>::all(connection.client).list_metadata(&from_cache).await.ok()?;
-    Some(nodes.into_iter().filter_map(|node| node.metadata.name).collect())
+    Some(nodes.into_iter().filter_map(|node| node.metadata.name).sorted().collect())
 }
 
 #[cfg(test)]

@@ -130,11 +130,8 @@ impl Reader<'_> {
     async fn read(&self) -> anyhow::Result<Reading> {
         let mut reading = Reading::default();
         let every_pod = Query::all(Kind::Pod);
-        let first_page = self.api.page::<Pod>(
-            &every_pod,
-            Some(self.api.chunk_size).filter(|size| *size > 0).map_or(FIRST_PAGE, |size| size.min(FIRST_PAGE)),
-            "",
-        );
+        let page_size = if self.api.chunk_size == 0 { FIRST_PAGE } else { self.api.chunk_size.min(FIRST_PAGE) };
+        let first_page = self.api.page::<Pod>(&every_pod, page_size, "");
         let early = ALWAYS.into_iter().chain((self.scope.depth != Depth::Preview).then_some(Kind::VolumeAttachment));
         let nodes = self
             .fetch(Query::all(Kind::Node))

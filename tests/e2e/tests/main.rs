@@ -11,6 +11,7 @@ mod findings;
 mod incidents;
 mod install;
 mod kubectl_flags;
+mod large;
 mod output;
 mod pace;
 mod recipes;

@@ -22,14 +22,17 @@ const ATTEMPTS: usize = 12;
 fn placement_agrees_with_the_scheduler() {
     compare("placements", |lab, random, score| {
         let nodes: Vec<_> = (0..random.usize(4..9)).map(|index| format!("n{index}")).collect();
-        for object in surroundings(random, &nodes) {
+        let version = lab.call(Method::GET, "/version", None).expect("read the version");
+        let is_current = version["minor"].as_str().and_then(|minor| minor.parse().ok()) >= Some(CURRENT_MINOR);
+        for mut object in surroundings(random, &nodes) {
+            if !is_current && object["spec"]["accessModes"][0] == "ReadWriteOncePod" {
+                object = object.spec(json!({"accessModes": null})).spec(json!({"accessModes": ["ReadWriteOnce"]}));
+            }
             lab.create(object);
         }
         add_residents(lab, random, &nodes);
         let is_bound = |claim: &Object| claim["status"]["phase"] == "Bound";
         wait_until("the claims to bind", || lab.list(Kind::PersistentVolumeClaim).iter().all(is_bound));
-        let version = lab.call(Method::GET, "/version", None).expect("read the version");
-        let is_current = version["minor"].as_str().and_then(|minor| minor.parse().ok()) >= Some(CURRENT_MINOR);
         for round in 0..DRAINS {
             let draining = nodes.iter().filter(|_| one_in(random, 8)).cloned().collect::<Vec<_>>();
             let mut drain = Drain { lab, score, draining: [draining, vec![pick(random, &nodes)]].concat(), is_current };
