@@ -90,7 +90,12 @@ impl<'a> Pass<'a> {
         let open = || drain.pods.values().filter(|pod| pod.outcome.is_none());
         let budgets_of =
             |pod: &Tracked| budgets::pacing(inputs, &pod.entry.pod).into_iter().map(|budget| budget.metadata.key());
-        let holds_its_stage = |pod: &&Tracked| !pod.entry.pod.has_stopped() && !pod.is_out_of_our_hands();
+        let holds_its_stage = |tracked: &&Tracked| {
+            // The kubelet unmounts a pod's volumes after its containers have stopped, and only then removes it.
+            let pod = &tracked.entry.pod;
+            let is_unmounting = pod.is_terminating() && pod.metadata.finalizers.is_empty();
+            (!pod.has_stopped() || is_unmounting) && !tracked.is_out_of_our_hands()
+        };
         let owns_no_pod = |pod: &&Tracked| {
             pod.is_out_or_going_out()
                 && inputs.snapshot.members(&pod.entry.workload).iter().all(|own| own.uid() == pod.entry.pod.uid())
