@@ -35,6 +35,10 @@ async fn again(api: &Api, pod: &Pod) -> Result<Option<Arc<Pod>>, ApiError> {
 pub async fn remove(api: &Api, pod: &Pod, removal: Removal, is_dry: bool) -> Result<(), Refusal> {
     // The UID keeps a successor of the same name safe.
     let mut options = json!({ "preconditions": { "uid": pod.uid() } });
+    if pod.node().is_empty() {
+        // It may go only as long as it has not been given a node.
+        options["preconditions"]["resourceVersion"] = json!(pod.metadata.resource_version);
+    }
     if let Some(seconds) = removal.grace_seconds {
         // Zero would be a force deletion.
         options["gracePeriodSeconds"] = json!(seconds.max(1));

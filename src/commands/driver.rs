@@ -122,6 +122,9 @@ fn node_of(snapshot: &Snapshot, command: &Command) -> Option<Arc<Node>> {
 async fn send(api: Api, removal: Removal, node: Option<Arc<Node>>, command: Command) -> Reply {
     let outcome = match (&command, node) {
         (Command::Pod(pod, request), _) => send_for_pod(&api, removal, pod, request).await,
+        (Command::Requeue(.., pod), _) => {
+            send_for_pod(&api, removal, pod, &Request::Evict { witnesses: Vec::new() }).await
+        }
         (Command::Record(_, record), Some(node)) => {
             let updated = nodes::update_record(&api, &node, |old| Record { pods: record.clone(), ..old }).await;
             updated.map(|node| (Answer::Done, node.map_or(Changed::Nothing, Changed::Node))).map_err(refused)

@@ -78,6 +78,7 @@ impl Drain {
         match command {
             Command::Record(node, record) => self.answer_record(inputs.now, &node, record, answer),
             Command::Pod(pod, request) => self.answer_pod(inputs, &pod, &request, answer),
+            Command::Requeue(node, id, pod) => self.answer_requeue(inputs.now, &node, id, &pod, &answer),
         }
     }
 

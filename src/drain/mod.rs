@@ -7,6 +7,7 @@ pub mod completion;
 mod decide;
 mod explain;
 mod intake;
+mod requeue;
 pub mod surge;
 mod tally;
 mod tracked;
@@ -26,6 +27,7 @@ use crate::text::elapsed;
 
 pub use answer::{Answer, Refusal, Refuser};
 use completion::{Awaits, Outstanding};
+use requeue::Requeues;
 use tracked::Tracked;
 pub use tracked::{Outcome, PodResult};
 
@@ -36,6 +38,8 @@ const WATCH_PATIENCE: Duration = Duration::from_secs(5);
 pub enum Command {
     Pod(Arc<Pod>, Request),
     Record(Str, PodRecord),
+    /// Evicts a replacement that has no node, for the drain of this node and this workload.
+    Requeue(Str, WorkloadId, Arc<Pod>),
 }
 
 #[derive(Clone, Debug, strum::IntoStaticStr)]
@@ -106,6 +110,7 @@ pub struct Drain {
     pods: BTreeMap<Str, Tracked>,
     workloads: BTreeMap<WorkloadId, WorkloadPlan>,
     budgets: HashMap<Key, BudgetState>,
+    requeues: HashMap<WorkloadId, Requeues>,
     patience: Patience,
     /// What arose after the plan.
     findings: Vec<Finding>,
@@ -124,6 +129,7 @@ impl Drain {
             pods: BTreeMap::new(),
             workloads: plan.workloads.clone(),
             budgets: HashMap::new(),
+            requeues: HashMap::new(),
             patience,
             findings: Vec::new(),
             events: Vec::new(),
@@ -152,8 +158,11 @@ impl Drain {
         let has_strangers = self.take_in(inputs, sight);
         let is_watch_silent = self.observe_pods(inputs, sight);
         let mut commands = self.decide(inputs);
-        self.observe_outstanding(inputs);
+        let replacements = completion::replacements(inputs, &self.records());
+        commands.extend(self.requeue(inputs, &replacements));
+        self.observe_outstanding(inputs, replacements);
         let is_settled = commands.is_empty()
+            && !self.is_requeueing()
             && inputs.now >= self.patience.not_before
             && self.pods.values().all(|pod| pod.outcome.is_some() || pod.is_stuck())
             && self.outstanding.is_empty();
@@ -226,16 +235,18 @@ impl Drain {
         is_watch_silent
     }
 
-    fn observe_outstanding(&mut self, inputs: Inputs<'_>) {
-        let present = self.nodes.iter().filter(|(_, state)| !state.is_deleted);
-        let records: Vec<_> = present.map(|(name, state)| (name, &state.wanted)).collect();
-        let mut current = completion::volumes(inputs, &records);
+    fn records(&self) -> Vec<(&Str, &PodRecord)> {
+        self.nodes.iter().filter(|(_, state)| !state.is_deleted).map(|(name, state)| (name, &state.wanted)).collect()
+    }
+
+    fn observe_outstanding(&mut self, inputs: Inputs<'_>, replacements: Vec<Outstanding>) {
+        let mut current = completion::volumes(inputs, &self.records());
         if self.patience.wait_ready {
             // The drain has failed for a workload with a stuck pod, and waiting would not change that.
             let stuck: Vec<_> =
                 self.pods.values().filter(|pod| pod.is_stuck()).map(|pod| &pod.entry.workload).collect();
             let is_stuck = |item: &Outstanding| matches!(&item.what, Awaits::Replacements(id) if stuck.contains(&id));
-            current.extend(completion::replacements(inputs, &records).into_iter().filter(|item| !is_stuck(item)));
+            current.extend(replacements.into_iter().filter(|item| !is_stuck(item)));
         }
         let before: HashMap<_, _> =
             self.outstanding.drain(..).map(|(item, since)| (item.what, (item.missing, since))).collect();

@@ -202,6 +202,7 @@ impl Model {
                 return (Answer::Done, None);
             }
             Command::Pod(seen, request) => (seen, request),
+            Command::Requeue(..) => panic!("this scheduler refuses no pod"),
         };
         let current =
             |pod: &Pod| self.truth.pods.get("shop", &pod.metadata.name).filter(|now| now.uid() == pod.uid()).cloned();

@@ -58,11 +58,11 @@ fn surges_take_turns_within_a_quota() {
     assert_no_outage(&lab);
 }
 
+/// The old pods stop slowly, so the scheduler is sure to refuse their replacements first.
 #[test]
 fn pods_that_must_run_together_do_not_stall_each_other() {
-    let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "pair"}}});
-    let affinity = json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
-    let lab = Lab::crowded([deployment("pair", 2).pod_spec(json!({"affinity": affinity}))]);
+    let workloads = [deployment("pair", 2), deployment("single", 1)];
+    let lab = Lab::crowded(workloads.map(|workload| workload.all_on_one_node().stops_in(3.0)));
     lab.drain("node-a").exits(Exit::Done).finds("outage", Severity::Warning, "shop/pair");
     assert_drained(&lab);
 }

@@ -124,12 +124,18 @@ impl Object {
     }
 
     /// Never two of these pods on one node.
-    pub fn one_per_node(mut self) -> Self {
+    pub fn one_per_node(self) -> Self {
+        self.towards_its_own_kind("podAntiAffinity")
+    }
+
+    pub fn all_on_one_node(self) -> Self {
+        self.towards_its_own_kind("podAffinity")
+    }
+
+    fn towards_its_own_kind(mut self, affinity: &str) -> Self {
         let app = self.template()["metadata"]["labels"]["app"].clone();
         let term = json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": app}}});
-        self.pod_spec(
-            json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}),
-        )
+        self.pod_spec(json!({"affinity": {affinity: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}))
     }
 
     pub fn tolerating_cordons(self) -> Self {
