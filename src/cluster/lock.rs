@@ -53,11 +53,6 @@ impl Lock {
         Self { keeper: Keeper { api: api.clone(), key, identity, held: Arc::default() }, renewal: None, seen: None }
     }
 
-    /// A handle on the same Lease that knows nothing yet, to look with while this one is borrowed.
-    pub fn fork(&self) -> Self {
-        Self { keeper: self.keeper.clone(), renewal: None, seen: None }
-    }
-
     pub fn key(&self) -> &Key {
         &self.keeper.key
     }

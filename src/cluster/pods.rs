@@ -1,7 +1,6 @@
 //! Every change to a pod: evicting it, releasing it for a surge, and handing it back.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::try_join_all;
 use http::Method;
@@ -9,13 +8,9 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::{Api, ApiError, Path, Query};
-use crate::drain::{Refusal, Refuser, surge};
-use crate::plan::{Inputs, PodPlan, Settings};
+use crate::drain::{Refusal, Refuser};
 use crate::snapshot::{Controller, Kind, Pod, RELEASED_LABEL, Snapshot, WorkloadId};
 use crate::stored::{HASH_LABEL, Release, Stored};
-
-const ADOPTION_LOOKS: u32 = 20;
-const ADOPTION_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Removal {
@@ -28,7 +23,7 @@ fn path(pod: &Pod) -> Path {
 }
 
 /// The same pod as it is now, unless it is gone.
-async fn again(api: &Api, pod: &Pod) -> Result<Option<Arc<Pod>>, ApiError> {
+pub async fn again(api: &Api, pod: &Pod) -> Result<Option<Arc<Pod>>, ApiError> {
     Ok(api.get::<Arc<Pod>>(&path(pod)).await?.filter(|current| current.uid() == pod.uid()))
 }
 
@@ -119,57 +114,28 @@ pub async fn released_on(api: &Api, node: &str) -> Result<Vec<Pod>, ApiError> {
     Ok(api.list::<Pod>(&query).await?.into_items().into_iter().filter(Pod::is_live).collect())
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum UndoError {
-    #[error(transparent)]
-    Api(#[from] ApiError),
-    #[error("it is left serving outside its ReplicaSet, because {0}")]
-    Unsafe(String),
-}
-
-/// Hands a released pod back, if a fresh look at its Deployment shows that to be safe.
-pub async fn undo(api: &Api, pod: &Pod) -> Result<Option<Arc<Pod>>, UndoError> {
-    let mut conflicts = 0;
-    let mut current = loop {
-        let Some(pod) = again(api, pod).await?.filter(|pod| pod.is_released() && pod.is_live()) else {
-            return Ok(None);
-        };
-        match hand_back(api, &pod).await {
-            Err(UndoError::Api(error)) if error.is(409) && conflicts < 5 => conflicts += 1,
-            other => break other?,
-        }
+/// A Deployment with its ReplicaSets and pods, past every cache; `None` if it is gone.
+pub async fn read_deployment(api: &Api, id: &WorkloadId) -> Result<Option<Snapshot>, ApiError> {
+    let Some(deployment) = api.get::<Controller>(&Path::of(Kind::Deployment, &id.key())).await? else {
+        return Ok(None);
     };
-    // Until it is adopted, the next plan would call it unmanaged.
-    for _ in 0..ADOPTION_LOOKS {
-        if current.metadata.controller().is_some() {
-            break;
-        }
-        tokio::time::sleep(ADOPTION_INTERVAL).await;
-        let Ok(Some(later)) = again(api, pod).await else { return Ok(None) };
-        current = later;
-    }
-    Ok(Some(current))
-}
-
-async fn hand_back(api: &Api, pod: &Arc<Pod>) -> Result<Arc<Pod>, UndoError> {
-    let mut snapshot = Snapshot::default();
-    let id = snapshot.workload_of(pod);
-    let deployment: Option<Controller> = api.get(&Path::of(Kind::Deployment, &id.key())).await?;
-    let deployment =
-        deployment.ok_or_else(|| UndoError::Unsafe(format!("its Deployment {} no longer exists", id.name)))?;
     let [sets, pods] =
         [Kind::ReplicaSet, Kind::Pod].map(|kind| Query::labelled(kind, &id.namespace, &deployment.spec.selector));
     let (sets, pods) = tokio::try_join!(api.list::<Controller>(&sets), api.list::<Pod>(&pods))?;
+    let mut snapshot = Snapshot::default();
     snapshot.deployments.insert(deployment);
     (snapshot.replica_sets, snapshot.pods) =
         (sets.into_items().into_iter().collect(), pods.into_items().into_iter().collect());
-    let inputs = Inputs { snapshot: &snapshot, settings: &Settings::default(), access: None, now: api.now() };
-    let release = surge::check_undo(inputs, &PodPlan::new(inputs, pod, None)).map_err(UndoError::Unsafe)?;
+    Ok(Some(snapshot))
+}
+
+/// Reverses [`release`], so that the ReplicaSet adopts the pod again.
+pub async fn hand_back(api: &Api, pod: &Pod, deployment: &WorkloadId, release: &Release) -> Result<Arc<Pod>, ApiError> {
     let patch = json!({ "metadata": {
         "resourceVersion": pod.metadata.resource_version,
         "labels": { HASH_LABEL: release.hash, RELEASED_LABEL: null },
         "annotations": { Release::ANNOTATION: null },
-        "ownerReferences": [{ "$patch": "delete", "uid": id.uid }],
+        "ownerReferences": [{ "$patch": "delete", "uid": deployment.uid }],
     }});
-    Ok(api.patch(path(pod), &patch).await?)
+    api.patch(path(pod), &patch).await
 }

@@ -9,7 +9,7 @@ use super::{Run, Stop, preview, turn};
 use crate::cluster::read::{Depth, Reading};
 use crate::output::{self, Verdict, prompt};
 use crate::plan::targets::Targets;
-use crate::plan::{Code, Finding, Inputs, Remedy, Subject};
+use crate::plan::{Code, Finding, Remedy, Subject};
 use crate::text::{count, quoted, some_of};
 
 pub struct Agreed {
@@ -59,16 +59,15 @@ pub fn needs_yes() -> Stop {
 }
 
 async fn first_plan(run: &mut Run<'_>) -> Result<Reading, Stop> {
-    let (watchdog, mut lock) = (run.watchdog, run.lock.fork());
+    let watchdog = run.watchdog;
     let first_look = async {
         // The Lease comes first: only then does an unchanged one prove that the reading is still true.
-        let holder = lock.look().await;
+        let holder = run.lock.look().await;
         Ok((run.read(run.options.targets.clone(), Depth::Drain).await?, holder))
     };
     let (mut reading, holder) = watchdog.while_reading(first_look).await?;
-    run.lock = lock;
     replan(run, &reading)?;
-    run.note_missing(&reading.resolved.missing, Verdict::Done);
+    run.account.note_missing(&reading.resolved.missing, Verdict::Done);
     // What another run does shuts budgets and takes up room for a while, which is no reason to give up.
     let open = run.account.plan.findings.iter().filter(|finding| finding.is_open());
     let may_pass = open.map(|finding| finding.code.can_pass_with_time()).all_equal_value() == Ok(true);
@@ -83,9 +82,9 @@ async fn first_plan(run: &mut Run<'_>) -> Result<Reading, Stop> {
 }
 
 fn replan(run: &mut Run<'_>, reading: &Reading) -> Result<(), Stop> {
-    let inputs =
-        Inputs { snapshot: &reading.snapshot, settings: &run.settings, access: Some(&run.access), now: run.api.now() };
-    preview::make_plan(run.options, inputs, &reading.resolved.nodes, run.account)
+    let plan = preview::make_plan(run.options, run.inputs(&reading.snapshot), &reading.resolved.nodes)?;
+    run.account.open_with(plan, &reading.resolved.nodes);
+    Ok(())
 }
 
 async fn converse(run: &mut Run<'_>, agreed: &mut Agreed) -> Result<(), Stop> {

@@ -52,7 +52,7 @@ pub fn plan_again(run: &mut Run<'_>, reading: &Reading, names: &[Str]) -> Result
     let plan = Planner::new(run.inputs(&reading.snapshot)).plan(names);
     run.account.update(&plan);
     let deleted = names.iter().filter(|name| reading.snapshot.nodes.named(name).is_none()).cloned().collect_vec();
-    run.note_missing(&deleted, Verdict::Done);
+    run.account.note_missing(&deleted, Verdict::Done);
     if !plan.is_blocked() {
         return Ok(plan);
     }

@@ -7,8 +7,9 @@ use tokio::task::JoinSet;
 
 use super::follower::{Follower, Freshness};
 use super::turn::{self, Pause};
+use super::undo::{self, UndoError};
 use super::{Run, Stop};
-use crate::cluster::pods::{self, Removal, UndoError};
+use crate::cluster::pods::{self, Removal};
 use crate::cluster::{Api, ApiError, manifests, nodes};
 use crate::drain::{Answer, Command, Drain, Ending, Request, Sight};
 use crate::snapshot::{Node, Pod, Snapshot};
@@ -157,7 +158,7 @@ async fn send_for_pod(api: &Api, removal: Removal, pod: &Pod, request: &Request)
             pods::remove(api, pod, removal, false).await.map_err(Answer::Refused)?;
         }
         Request::Undo => {
-            changed = pods::undo(api, pod).await.map_err(|error| match error {
+            changed = undo::surge_of(api, pod).await.map_err(|error| match error {
                 UndoError::Api(error) => refused(error),
                 UndoError::Unsafe(_) => Answer::Failed(format!("its surge was given up, and {error}")),
             })?;

@@ -11,6 +11,7 @@ mod roll;
 mod run;
 mod service;
 mod turn;
+mod undo;
 mod verify;
 mod watchdog;
 

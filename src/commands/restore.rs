@@ -4,7 +4,7 @@ use anyhow::Context;
 use futures::future::{join_all, try_join_all};
 use itertools::Itertools;
 
-use super::{Run, Stop, consent};
+use super::{Run, Stop, consent, undo};
 use crate::cli::Mode;
 use crate::cluster::{nodes, pods};
 use crate::event::{Event, EventKind, Waiting};
@@ -88,7 +88,7 @@ pub async fn hand_back_pods(run: &mut Run<'_>, names: &[Str]) -> bool {
     let undoing = by_deployment.into_values().map(|group| async move {
         let mut remaining = Vec::new();
         for pod in group {
-            match pods::undo(api, pod).await {
+            match undo::surge_of(api, pod).await {
                 Ok(_) => ui.event(&Event::on_pod(EventKind::Readopted, pod, "handed back to its ReplicaSet")),
                 Err(error) => {
                     ui.event(&Event::on_pod(EventKind::Notice, pod, error.to_string()));

@@ -57,7 +57,7 @@ async fn take_turns(run: &mut Run<'_>, roll: &Roll, targets: &[Str], progress: &
         let all = watchdog.while_reading(nodes::all(&api, false)).await?;
         let (present, deleted): (Vec<_>, Vec<_>) =
             progress.fleet.waiting.drain(..).partition(|name| all.named(name).is_some());
-        run.note_missing(&deleted, Verdict::Done);
+        run.account.note_missing(&deleted, Verdict::Done);
         progress.fleet.waiting = present;
         if progress.fleet.waiting.is_empty() {
             break;

@@ -9,7 +9,7 @@ use crate::cluster::access::Survey;
 use crate::cluster::lock::Lock;
 use crate::cluster::read::{self, Depth, Reading, Scope};
 use crate::connect::{self, Notice};
-use crate::output::{Account, Source, Ui, Verdict};
+use crate::output::{Account, Source, Ui};
 use crate::plan::targets::Targets;
 use crate::plan::{Access, Finding, Inputs, Settings};
 use crate::snapshot::{Snapshot, Str};
@@ -89,10 +89,6 @@ impl<'a> Run<'a> {
         let access = survey.narrow(&self.api, &reading).await;
         (self.access, self.survey) = (Arc::new(access), Some(survey));
         Ok(reading)
-    }
-
-    pub fn note_missing(&mut self, missing: &[Str], verdict: Verdict) {
-        super::preview::note_missing(self.account, missing, verdict);
     }
 
     /// Adds a finding about the run itself. The error is that the policy makes it a blocker.

@@ -17,7 +17,7 @@ pub async fn run(run: &mut Run<'_>) -> Result<Verdict, Stop> {
     if run.options.format.is_for_people() && !plan.findings.is_empty() {
         run.ui.show(|layout| output::plan::render_findings(layout, &plan.findings));
     }
-    run.note_missing(&reading.resolved.missing, Verdict::Done);
+    run.account.note_missing(&reading.resolved.missing, Verdict::Done);
     (run.account.plan, run.account.results, run.account.waiting) = (plan, results, faults);
     match run.account.nodes.values().all(|node| node.verdict == Verdict::Done) {
         true => Ok(Verdict::Done),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Drain;
 use super::tracked::Tracked;
-use crate::plan::{Inputs, Rank, is_starting, pace};
+use crate::plan::{Inputs, Rank, is_starting, room_in_pace};
 use crate::snapshot::{Kind, Pod, WorkloadId};
 use crate::text::elapsed;
 
@@ -54,7 +54,7 @@ impl Tally {
         let mut tally = Self {
             up,
             up_elsewhere: all().filter(|pod| is_up(pod) && !drain.nodes.contains_key(pod.node())).count() as u32,
-            room: pace(snapshot, id).saturating_sub(wanted.saturating_sub(up + plan.excused + lost)),
+            room: room_in_pace(snapshot, id, wanted, up + plan.excused + lost),
             owed: plan.had.saturating_sub(written_off).min(wanted).saturating_sub(up),
             has_starting_pod: plan.excused == 0 && lost == 0 && members.iter().any(|pod| is_starting(pod, inputs.now)),
             has_surplus: scale.is_some_and(|scale| members.iter().filter(|pod| is_up(pod)).count() as u32 > scale),

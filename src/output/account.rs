@@ -61,6 +61,19 @@ impl Account {
         self.nodes.insert(node.clone(), NodeAccount { verdict, note });
     }
 
+    /// The targets that the plan passes over are those that an earlier roll has finished.
+    pub fn open_with(&mut self, plan: Plan, targets: &[Str]) {
+        let to_do: HashSet<_> = plan.nodes.iter().map(|entry| entry.node.name()).collect();
+        targets.iter().filter(|name| !to_do.contains(name)).for_each(|name| self.set(name, Verdict::Done, None));
+        self.plan = plan;
+    }
+
+    pub fn note_missing(&mut self, missing: &[Str], verdict: Verdict) {
+        for name in missing {
+            self.set(name, verdict, Some("there is no such Node, so it counts as drained".into()));
+        }
+    }
+
     /// Puts a newer plan for some nodes in place of the older.
     pub fn update(&mut self, plan: &Plan) {
         let names = plan.node_names();

@@ -27,9 +27,14 @@ pub fn is_starting(pod: &Pod, now: Timestamp) -> bool {
 }
 
 /// How many pods may be down at once where no budget says.
-pub fn pace(snapshot: &Snapshot, id: &WorkloadId) -> u32 {
+fn pace(snapshot: &Snapshot, id: &WorkloadId) -> u32 {
     let deployment = snapshot.controller(id).filter(|_| id.is(Kind::Deployment));
     deployment.map_or(1, |deployment| deployment.max_unavailable().max(1))
+}
+
+/// How many more may go down, where `counted` of the `wanted` pods are up or excused.
+pub fn room_in_pace(snapshot: &Snapshot, id: &WorkloadId, wanted: u32, counted: u32) -> u32 {
+    pace(snapshot, id).saturating_sub(wanted.saturating_sub(counted))
 }
 
 /// The positions in the plan of each workload's pods that will stop, in the order that they go.
@@ -162,7 +167,7 @@ fn degraded(planner: &Planner<'_>, plan: &mut Plan, id: &WorkloadId, group: &[us
     let is_unbudgeted =
         |entry: &PodPlan| entry.moves() && !entry.will_surge && budgets::pacing(inputs, &entry.pod).is_empty();
     let paced: Vec<_> = group.iter().copied().filter(|&at| is_unbudgeted(&plan.pods[at])).collect();
-    let free = pace.saturating_sub(down.saturating_sub(plan.workloads.get(id)?.excused));
+    let free = room_in_pace(inputs.snapshot, id, wanted, up + plan.workloads.get(id)?.excused);
     if inputs.settings.surge_for(id) == SurgeMode::Always && paced.len() > free as usize {
         paced.iter().for_each(|&at| plan.pods[at].will_surge = plan.pods[at].can_surge.is_ok());
     }

@@ -24,7 +24,7 @@ use serde::Serialize;
 use crate::snapshot::{Kind, Node, Pod, Snapshot, Str, WorkloadId};
 use crate::stored::Record;
 
-pub use availability::{is_starting, pace};
+pub use availability::{is_starting, room_in_pace};
 pub use finding::*;
 pub use inputs::*;
 pub use order::{LAST_STAGE, Rank};

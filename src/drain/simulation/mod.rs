@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::*;
 use crate::fixtures::{Cluster, object};
 use crate::plan::budgets::Standing;
-use crate::plan::{Code, Planner, Settings, SurgeMode, pace};
+use crate::plan::{Code, Planner, Settings, SurgeMode, room_in_pace};
 use crate::snapshot::Kind;
 use model::{Model, pick, refusal};
 
@@ -101,7 +101,8 @@ impl Trial {
         let truth = &self.model.truth;
         for (id, pod) in &self.model.patterns {
             let by_budget = truth.budgets.selecting(pod).pop().map(|budget| Standing::of(truth, budget).desired as u32);
-            let floor = by_budget.unwrap_or(truth.wanted(id).unwrap().saturating_sub(pace(truth, id)));
+            let wanted = truth.wanted(id).unwrap();
+            let floor = by_budget.unwrap_or(wanted.saturating_sub(room_in_pace(truth, id, wanted, wanted)));
             let goes_dark = plan
                 .findings
                 .iter()
