@@ -66,7 +66,7 @@ impl Night<'_> {
     fn struck_run(&mut self) -> Result<()> {
         let mut drain = self.drain("--stall-timeout 20s");
         let proxy = match self.scene.mishap {
-            Mishap::BadNetwork(seed) => Some(bad_network(self.lab, seed)),
+            Mishap::BadNetwork => Some(bad_network(self.lab, self.scene.seed)),
             _ => None,
         };
         if let Some(proxy) = &proxy {
@@ -86,7 +86,7 @@ impl Night<'_> {
         let change = |spec| lab.patch(Kind::Deployment, &app.name, json!({"spec": spec}));
         self.observer.expect_mishap();
         match self.scene.mishap {
-            Mishap::Nothing | Mishap::BadNetwork(_) => {}
+            Mishap::Nothing | Mishap::BadNetwork => {}
             Mishap::ServerRestart => lab.restart_api_server(),
             Mishap::ServerFreeze => {
                 lab.freeze_api_server();

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use lab::*;
+use strum::VariantArray;
 
 /// The app whose volume has to detach, and the name of that volume.
 pub const DISK: &str = "disk";
 
 pub struct Scene {
+    pub seed: u64,
     pub nodes: Vec<String>,
     pub targets: Vec<String>,
     pub apps: Vec<App>,
@@ -31,13 +33,13 @@ pub struct App {
     pub must_stay: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, VariantArray)]
 pub enum Mishap {
     Nothing,
     ServerRestart,
     ServerFreeze,
     /// Requests are throttled or refused, answers are lost and watches are dropped.
-    BadNetwork(u64),
+    BadNetwork,
     Kill,
     KillThenRestore,
     Interrupt,
@@ -52,7 +54,6 @@ pub enum Mishap {
 
 impl Scene {
     pub fn random(seed: u64) -> Self {
-        use Mishap::*;
         let mut rng = Rng::with_seed(seed);
         let nodes: Vec<_> = (0..rng.usize(4..=5)).map(|index| format!("node-{index}")).collect();
         let (is_roll, surges) = (rng.u8(..3) == 0, rng.bool());
@@ -65,23 +66,8 @@ impl Scene {
             app.objects.extend(disk(DISK));
             apps.push(app);
         }
-        let mishaps = [
-            Nothing,
-            ServerRestart,
-            ServerFreeze,
-            BadNetwork(seed),
-            Kill,
-            KillThenRestore,
-            Interrupt,
-            Uncordon,
-            Rollout,
-            ScaleUp,
-            ScaleDown,
-            LatePod,
-            DeadNode,
-        ];
-        let mishap = mishaps[rng.usize(..mishaps.len())];
-        Self { nodes, targets, apps, is_roll, surges, mishap, delay: Duration::from_millis(rng.u64(..2500)) }
+        let mishap = Mishap::VARIANTS[rng.usize(..Mishap::VARIANTS.len())];
+        Self { seed, nodes, targets, apps, is_roll, surges, mishap, delay: Duration::from_millis(rng.u64(..2500)) }
     }
 
     /// The pods start on the targets, and the other nodes join afterwards.
