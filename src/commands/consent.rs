@@ -24,6 +24,7 @@ pub struct Agreed {
 enum Answer {
     Abort,
     Accept,
+    AcceptForRoll,
     Leave,
     Surge,
     OneByOne,
@@ -103,7 +104,7 @@ async fn converse(run: &mut Run<'_>, agreed: &mut Agreed) -> Result<(), Stop> {
         // One answer can raise a blocker that the plan did not have.
         let new = open.iter().filter(|finding| !shown.contains(finding)).cloned().collect_vec();
         if !new.is_empty() {
-            run.ui.aside(|layout| output::plan::render_findings(layout, &new));
+            run.ui.aside(|layout| output::plan::render_findings(layout, &new, run.account.plan.nodes.len() > 1));
             shown.extend(new);
         }
         let groups = open.iter().into_group_map_by(|finding| prompt::subject(&[finding], false).concat());
@@ -161,9 +162,16 @@ async fn ask(run: &Run<'_>, question: &str, findings: &[&Finding], can_split: bo
         .iter()
         .flat_map(|finding| &finding.remedies)
         .find_map(|remedy| if let Remedy::Allow(effect) = remedy { Some(*effect) } else { None });
+    let may_come_again = run.options.roll.is_some()
+        && run.account.plan.nodes.len() > 1
+        && findings.iter().all(|finding| finding.pod.as_ref().is_some_and(|pod| pod.workload.uid != pod.uid));
+    let scope = if may_come_again { " for these pods only" } else { "" };
     let choices = [
         Some((Answer::Abort, "Abort".to_owned())),
-        Some((Answer::Accept, format!("Accept: {}", effects.unwrap_or("go on anyway")))),
+        Some((Answer::Accept, format!("Accept{scope}: {}", effects.unwrap_or("go on anyway")))),
+        may_come_again.then(|| {
+            (Answer::AcceptForRoll, "Accept for the whole roll, as replacements can land on later nodes".to_owned())
+        }),
         all_offer(Remedy::Leave).then(|| (Answer::Leave, "Leave the pods here, for a reboot in place".to_owned())),
         (all_offer(Remedy::Surge) && !findings.iter().any(is_surged))
             .then(|| (Answer::Surge, "Surge: start the replacements first".to_owned())),
@@ -182,6 +190,10 @@ fn apply(run: &mut Run<'_>, agreed: &mut Agreed, answer: Answer, findings: &[&Fi
             Answer::Abort | Answer::OneByOne => return Err(Stop::Blocked),
             Answer::Accept => {
                 answers.accept(finding);
+                format!("--allow {}", quoted(&rule))
+            }
+            Answer::AcceptForRoll => {
+                answers.accept_for_workload(finding);
                 format!("--allow {}", quoted(&rule))
             }
             Answer::Leave => {

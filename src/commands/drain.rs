@@ -32,7 +32,10 @@ pub async fn run(run: &mut Run<'_>) -> Result<Verdict, Stop> {
     }
     let turn = Turn::new(run, &agreed.reading.snapshot.nodes, &names, names.len());
     let (reading, names) = turn::wait(run, &turn, Some(agreed.reading).filter(|_| !agreed.was_asked)).await?;
-    let plan = plan_again(run, &reading, &names)?;
+    let plan = plan_again(run, &reading, &names);
+    if plan.is_blocked() {
+        return Err(Stop::Blocked);
+    }
     let result = nodes(run, reading, &plan).await;
     if matches!(result, Err(Stop::Incomplete(_) | Stop::Interrupted)) {
         let again = run
@@ -48,22 +51,19 @@ pub async fn run(run: &mut Run<'_>) -> Result<Verdict, Stop> {
 }
 
 /// The plan as the cluster is now. What was accepted at the prompt covers only the pods shown there.
-pub fn plan_again(run: &mut Run<'_>, reading: &Reading, names: &[Str]) -> Result<Plan, Stop> {
+pub fn plan_again(run: &mut Run<'_>, reading: &Reading, names: &[Str]) -> Plan {
     let plan = Planner::new(run.inputs(&reading.snapshot)).plan(names);
     run.account.update(&plan);
     let deleted = names.iter().filter(|name| reading.snapshot.nodes.named(name).is_none()).cloned().collect_vec();
     run.account.note_missing(&deleted, Verdict::Done);
-    if !plan.is_blocked() {
-        return Ok(plan);
-    }
-    if run.options.format.is_for_people() {
+    if plan.is_blocked() && run.options.format.is_for_people() {
         let open = plan.findings.iter().filter(|finding| finding.is_open()).cloned().collect_vec();
         let late = open.iter().flat_map(Finding::pod_key).unique().join(", ");
         let late = if late.is_empty() { late } else { format!(": {late}") };
         run.ui.show(|layout| layout.paragraph(&format!("The cluster has changed since the plan{late}."), ""));
-        run.ui.show(|layout| output::plan::render_findings(layout, &open));
+        run.ui.show(|layout| output::plan::render_findings(layout, &open, run.account.plan.nodes.len() > 1));
     }
-    Err(Stop::Blocked)
+    plan
 }
 
 /// Drains the nodes of a plan. Returns the workloads that wait for them to come back, with the pods each had.
@@ -170,6 +170,8 @@ fn record_outcome(run: &mut Run<'_>, driver: &Driver, names: &[Str], ending: Res
         }
         Err(stop) => Some(stop),
     };
+    // The drain has judged these again.
+    run.account.plan.findings.retain(|finding| !(finding.is_open() && finding.is_about_a_pod_on(names)));
     driver.drain.later_findings().iter().for_each(|finding| finding.clone().put_in(&mut run.account.plan.findings));
     if !matches!(stop, Some(Stop::Error(_))) || results.iter().any(|result| result.was_asked) {
         run.account.results.extend(results);

@@ -12,6 +12,7 @@ use crate::cli::Roll;
 use crate::cluster::{ApiError, nodes};
 use crate::event::Event;
 use crate::output::{Fleet, Verdict};
+use crate::plan::Finding;
 use crate::snapshot::{Node, Store, Str};
 
 pub async fn run(run: &mut Run<'_>, roll: &Roll) -> Result<Verdict, Stop> {
@@ -67,7 +68,12 @@ async fn take_turns(run: &mut Run<'_>, roll: &Roll, targets: &[Str], progress: &
         progress.fleet.waiting.retain(|name| !names.contains(name));
         progress.fleet.in_progress.clone_from(&names);
         run.ui.fleet(progress.fleet.clone());
-        let plan = drain::plan_again(run, &reading, &names)?;
+        let plan = drain::plan_again(run, &reading, &names);
+        // Once the roll is under way, a blocked pod holds up only itself.
+        let can_go_round = |finding: &Finding| progress.has_drained && finding.is_about_a_pod_on(&names);
+        if plan.findings.iter().any(|finding| finding.is_open() && !can_go_round(finding)) {
+            return Err(Stop::Blocked);
+        }
         let all = &reading.snapshot.nodes;
         let is_first = !std::mem::replace(&mut progress.has_changed, true);
         let marking = async {

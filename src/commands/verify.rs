@@ -15,7 +15,7 @@ pub async fn run(run: &mut Run<'_>) -> Result<Verdict, Stop> {
         run.account.set(name, if holds { Verdict::Done } else { Verdict::Incomplete }, None);
     }
     if run.options.format.is_for_people() && !plan.findings.is_empty() {
-        run.ui.show(|layout| output::plan::render_findings(layout, &plan.findings));
+        run.ui.show(|layout| output::plan::render_findings(layout, &plan.findings, false));
     }
     run.account.note_missing(&reading.resolved.missing, Verdict::Done);
     (run.account.plan, run.account.results, run.account.waiting) = (plan, results, faults);

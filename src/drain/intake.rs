@@ -13,6 +13,7 @@ impl Drain {
     pub(super) fn track(&mut self, inputs: Inputs<'_>, plan: &Plan, entry: &PodPlan) {
         let mut tracked = Tracked::new(entry);
         tracked.may_go_dark = plan.findings.iter().any(|f| f.code == Code::Outage && f.concerns(entry.pod.uid()));
+        tracked.heed(plan.findings.iter().find(|finding| finding.is_open() && finding.concerns(entry.pod.uid())));
         if let Some(workload) = plan.workloads.get(&entry.workload) {
             self.workloads.entry(entry.workload.clone()).or_insert_with(|| workload.clone());
         }
@@ -78,11 +79,7 @@ impl Drain {
             self.findings.extend(findings.iter().copied().cloned());
             self.expect_returns(entry);
             let Some(tracked) = self.pods.get_mut(uid) else { continue };
-            tracked.veto = findings.iter().find(|finding| finding.is_open()).map(|finding| objection(finding));
-            // A pod that is left against a budget is still no reason to call the node drained.
-            if let Some(veto) = tracked.veto.clone().filter(|_| entry.role.stays()) {
-                tracked.outcome = Some(Outcome::Failed(veto));
-            }
+            tracked.heed(findings.into_iter().find(|finding| finding.is_open()));
             if let Some(workload) = self.workloads.get_mut(&entry.workload).filter(|_| is_known_workload) {
                 workload.stranded =
                     (workload.stranded + u32::from(tracked.is_stranded())).saturating_sub(was_stranded.into());

@@ -112,7 +112,7 @@ pub struct Drain {
     budgets: HashMap<Key, BudgetState>,
     requeues: HashMap<WorkloadId, Requeues>,
     patience: Patience,
-    /// What arose after the plan.
+    /// The plan's open blockers, and what has arisen since.
     findings: Vec<Finding>,
     events: Vec<Event>,
     outstanding: Vec<(Outstanding, Timestamp)>,
@@ -131,7 +131,7 @@ impl Drain {
             budgets: HashMap::new(),
             requeues: HashMap::new(),
             patience,
-            findings: Vec::new(),
+            findings: plan.findings.iter().filter(|finding| finding.is_open()).cloned().collect(),
             events: Vec::new(),
             outstanding: Vec::new(),
             last_progress: inputs.now,
@@ -269,6 +269,9 @@ impl Drain {
         };
         let is_stranded = matches!(outcome, Outcome::Unconfirmed(_)) && (was_counted_on() || tracked.write_off(inputs));
         self.events.push(outcome.event(&tracked.entry.pod));
+        if matches!(outcome, Outcome::Evicted | Outcome::Gone) {
+            self.findings.retain(|finding| !(finding.is_open() && finding.concerns(uid)));
+        }
         tracked.finish(outcome, inputs.now);
         if is_stranded {
             self.workloads.entry(tracked.entry.workload.clone()).or_default().stranded += 1;

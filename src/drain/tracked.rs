@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::intake::objection;
 use super::{Refusal, Refuser, Request};
 use crate::event::{Event, EventKind};
-use crate::plan::{Inputs, PodPlan, Replacement, Role, surge};
+use crate::plan::{Finding, Inputs, PodPlan, Replacement, Role, surge};
 use crate::snapshot::{Key, Pod};
 use crate::text::elapsed;
 
@@ -67,7 +68,7 @@ pub(super) struct Tracked {
     pub was_ready: bool,
     /// The plan told of an outage for it.
     pub may_go_dark: bool,
-    /// A blocker that only a whole plan can see, for a pod that was judged after the cordon.
+    /// A blocker that a whole plan has found, and that nobody has accepted.
     pub veto: Option<String>,
     /// With the revisions that it was decided on.
     pub in_flight: Option<(Request, Vec<u64>)>,
@@ -116,6 +117,14 @@ impl Tracked {
                 _ => None,
             },
             ended: None,
+        }
+    }
+
+    pub fn heed(&mut self, blocker: Option<&Finding>) {
+        self.veto = blocker.map(objection);
+        // A pod that is left against a budget is still no reason to call the node drained.
+        if let Some(veto) = self.veto.clone().filter(|_| self.entry.role.stays()) {
+            self.outcome = Some(Outcome::Failed(veto));
         }
     }
 

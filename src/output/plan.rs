@@ -38,8 +38,8 @@ pub fn render(layout: &Layout, account: &Account, roll: Option<&Roll>) -> String
     blocks.join("\n\n") + "\n"
 }
 
-pub fn render_findings(layout: &Layout, findings: &[Finding]) -> String {
-    format!("\n{}\n", findings::sections(layout, findings, false).join("\n\n"))
+pub fn render_findings(layout: &Layout, findings: &[Finding], names_nodes: bool) -> String {
+    format!("\n{}\n", findings::sections(layout, findings, names_nodes).join("\n\n"))
 }
 
 fn field(layout: &Layout, label: &str, value: &str) -> String {

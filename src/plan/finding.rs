@@ -100,6 +100,14 @@ impl Subject {
     pub fn has_generated_name(&self) -> bool {
         self.key.name.starts_with(&format!("{}-", self.workload.name)) && !self.workload.is(Kind::StatefulSet)
     }
+
+    /// Its name; or, in a plan of several nodes, a glob that also matches a replacement on a later one.
+    pub fn glob(&self, among_nodes: bool) -> String {
+        match self.key.name.rsplit_once('-').filter(|_| among_nodes && self.has_generated_name()) {
+            Some((stem, _)) => format!("{}/{stem}-*", self.key.namespace),
+            None => self.key.to_string(),
+        }
+    }
 }
 
 /// One way to clear a finding, and what it costs.
@@ -161,6 +169,10 @@ impl Finding {
         self.pod.as_ref().is_some_and(|pod| pod.uid == uid)
     }
 
+    pub fn is_about_a_pod_on(&self, nodes: &[Str]) -> bool {
+        self.pod.is_some() && self.node.as_ref().is_some_and(|node| nodes.contains(node))
+    }
+
     /// What an answer at the prompt is tied to: the very pod, or else the node, or else the words.
     pub fn identity(&self) -> Str {
         let subject = self.pod.as_ref().map(|pod| &pod.uid).or(self.node.as_ref());
@@ -195,8 +207,8 @@ impl Finding {
     }
 
     /// The remedies for this one pod, as a sentence.
-    pub fn remedy(&self) -> String {
-        let pods: Vec<_> = self.pod_key().map(Key::to_string).into_iter().collect();
+    pub fn remedy(&self, among_nodes: bool) -> String {
+        let pods: Vec<_> = self.pod.iter().map(|pod| pod.glob(among_nodes)).collect();
         let mut sentence = String::new();
         for (paste, effect) in self.remedy_lines(&pods) {
             let separator = if sentence.is_empty() { "" } else { "; or " };

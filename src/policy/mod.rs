@@ -30,6 +30,8 @@ pub struct Order {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Answers {
     accepted: BTreeSet<(Code, Str)>,
+    /// A roll can move a pod onto a node that is still to come, and meet its replacement there.
+    accepted_for_workloads: BTreeSet<(Code, WorkloadId)>,
     left: BTreeSet<Str>,
     surged: BTreeSet<WorkloadId>,
 }
@@ -37,6 +39,18 @@ pub struct Answers {
 impl Answers {
     pub fn accept(&mut self, finding: &Finding) {
         self.accepted.insert((finding.code, finding.identity()));
+    }
+
+    pub fn accept_for_workload(&mut self, finding: &Finding) {
+        self.accepted_for_workloads.extend(finding.pod.iter().map(|pod| (finding.code, pod.workload.clone())));
+    }
+
+    fn accepts(&self, finding: &Finding) -> bool {
+        let is_its_own = |(code, id): &(Code, WorkloadId)| {
+            *code == finding.code && finding.pod.as_ref().is_some_and(|pod| pod.workload == *id)
+        };
+        self.accepted.contains(&(finding.code, finding.identity()))
+            || self.accepted_for_workloads.iter().any(is_its_own)
     }
 
     pub fn leave(&mut self, finding: &Finding) {
@@ -62,8 +76,7 @@ impl Policy {
     }
 
     pub fn allows(&self, finding: &Finding) -> bool {
-        self.allow.iter().any(|rule| rule.matches(finding.code, finding.pod_key()))
-            || self.answers.accepted.contains(&(finding.code, finding.identity()))
+        self.allow.iter().any(|rule| rule.matches(finding.code, finding.pod_key())) || self.answers.accepts(finding)
     }
 
     /// Settles a finding's severity, and whether it is accepted.

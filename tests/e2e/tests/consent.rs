@@ -6,8 +6,6 @@ use lab::*;
 
 use crate::support::*;
 
-const DOWN: &str = "\x1b[B";
-
 fn with_data(name: &str) -> Object {
     deployment(name, 1).empty_dir("/data")
 }

@@ -215,13 +215,63 @@ fn a_node_that_the_command_deletes_is_not_awaited() {
 }
 
 #[test]
-fn a_blocker_that_appears_later_in_the_roll_stops_it() {
-    let lab = pool([]);
+fn a_blocker_that_appears_later_in_the_roll_stops_it_once_the_other_pods_have_left() {
+    let lab = Lab::with([node("node-b"), deployment("web", 2)]);
+    lab.add([node("node-a"), node("node-c")]);
     lab.write("late.json", pod("latecomer", "node-b").to_string());
-    let outcome = roll(&lab, "-l pool=old", &format!("{NOTE}; kubectl create -f late.json")).exits(Exit::Incomplete);
-    outcome.finds("unmanaged-pod", Severity::Blocker, "latecomer");
+    let outcome = roll(&lab, "node-a node-b node-c", &format!("{NOTE}; kubectl create -f late.json"));
+    outcome.exits(Exit::Incomplete).finds("unmanaged-pod", Severity::Blocker, "latecomer");
     assert_eq!(serviced(&lab), ["node-a"]);
     assert_eq!(lab.apps_on("node-b"), ["latecomer"]);
+    assert_eq!(POOL.map(|node| lab.is_cordoned(node)), [false, true, false]);
+    assert_no_outage(&lab);
+}
+
+#[test]
+fn a_budget_that_shuts_later_in_the_roll_holds_only_its_own_pods() {
+    let lab = Lab::with([node("node-b"), deployment("web", 2), deployment("ledger", 2)]);
+    lab.add([node("node-a")]);
+    lab.write("late.json", budget("ledger").max_unavailable(0).to_string());
+    let outcome = roll(&lab, "node-a node-b", "kubectl create -f late.json").exits(Exit::Incomplete);
+    outcome.finds("pdb-blocked", Severity::Blocker, "shop/ledger");
+    assert_eq!(lab.apps_on("node-b"), ["ledger"; 2]);
+}
+
+#[test]
+fn a_late_blocker_on_the_node_itself_stops_the_roll_before_its_cordon() {
+    let lab = Lab::with([node("node-a"), node("node-b").internal_ip("198.51.100.7")]);
+    lab.write("twin.json", node("node-z").internal_ip("198.51.100.7").to_string());
+    let outcome = roll(&lab, "node-a node-b", "kubectl create -f twin.json").exits(Exit::Incomplete);
+    outcome.finds("duplicate-ip", Severity::Blocker, "node-z");
+    assert!(!lab.is_cordoned("node-b"));
+}
+
+/// The only place for the pod of `node-a` is the node that comes next.
+fn scratch_pod_that_moves_twice() -> Lab {
+    let lab = Lab::with([node("node-a"), deployment("dashboard", 1).empty_dir("/tmp")]);
+    lab.add([node("node-b")]);
+    lab
+}
+
+#[test]
+fn a_pasted_remedy_also_covers_the_replacement_on_a_later_node() {
+    let lab = scratch_pod_that_moves_twice();
+    let report = roll(&lab, "node-a node-b", NOTE).exits(Exit::Blocked).report();
+    let remedy = report.open_blockers().find_map(|finding| finding.remedy.clone()).expect("a remedy");
+    let flag = remedy.split(" to ").next().expect("a flag");
+    assert!(lab.safe_drain("node-a node-b --plan -- true").exits(Exit::Blocked).stdout.contains(flag), "{flag}");
+    roll(&lab, &format!("node-a node-b {flag}"), NOTE).exits(Exit::Done);
+    assert_eq!(serviced(&lab), ["node-a", "node-b"]);
+}
+
+#[test]
+fn an_answer_covers_replacements_only_if_it_says_so() {
+    for (choice, exit) in [(1, Exit::Incomplete), (2, Exit::Done)] {
+        let lab = scratch_pod_that_moves_twice();
+        let mut run = lab.safe_drain("node-a node-b -- true").start_on_terminal(80);
+        run.answer("whole roll", &DOWN.repeat(choice)).answer("Proceed?", "y").exits(exit);
+        assert_eq!(lab.history().terminations.len(), choice);
+    }
 }
 
 #[test]

@@ -3,6 +3,8 @@
 use lab::*;
 
 pub const RECORD: &str = "safe-drain/record";
+/// The arrow key.
+pub const DOWN: &str = "\x1b[B";
 pub const SPARE_NODES: [&str; 2] = ["node-b", "node-c"];
 
 /// Two plain pods of `web` on `node-a`.
