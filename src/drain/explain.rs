@@ -101,6 +101,7 @@ impl Drain {
                 "goes last, as other pods may need it".into()
             }
             Some(Wait::EarlierStage) => "waits for the pods before it in the policy's order".into(),
+            Some(Wait::Company(leader)) => format!("must run near {leader}, which moves first"),
             Some(Wait::Pace) => format!("{} has as many pods down as it may{}", id.name, trouble(inputs, id)),
             Some(Wait::LastReady) => format!("the last ready pod of {}{}", id.name, trouble(inputs, id)),
             Some(Wait::Budget { budget, has_operator }) => {

@@ -9,7 +9,7 @@ use super::intake::objection;
 use super::{Refusal, Refuser, Request};
 use crate::event::{Event, EventKind};
 use crate::plan::{Finding, Inputs, PodPlan, Replacement, Role, surge};
-use crate::snapshot::{Key, Pod};
+use crate::snapshot::{Key, Pod, WorkloadId};
 use crate::text::elapsed;
 
 const FAILURES_TO_BELIEVE: u32 = 3;
@@ -46,6 +46,8 @@ pub(super) enum Wait {
     Turn,
     LoadBalancers,
     EarlierStage,
+    /// Its replacement must run near a pod of this workload, and all of those have yet to move.
+    Company(WorkloadId),
     Pace,
     LastReady,
     Budget {

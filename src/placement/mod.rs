@@ -5,6 +5,7 @@
 
 mod census;
 mod cluster;
+mod company;
 mod filters;
 mod load;
 mod local;
@@ -20,6 +21,7 @@ mod shortlist;
 mod tests;
 mod trial;
 
+pub use company::Company;
 pub use local::local_claims;
 pub use quota::full_quota;
 pub use reads::{kinds_to_read, selectors_to_read};
@@ -28,7 +30,6 @@ use crate::snapshot::{Pod, Snapshot, Str};
 use cluster::Cluster;
 use filters::NodeRules;
 use mover::Mover;
-use query::Term;
 use replacement::replacement_of;
 use trial::Scene;
 
@@ -96,12 +97,4 @@ pub fn may_return(snapshot: &Snapshot, pod: &Pod) -> Option<ReturnCause> {
     let rules = NodeRules::of(&spec);
     let is_welcome = || snapshot.nodes.named(pod.node()).is_none_or(|node| rules.check(node).is_ok());
     (rules.tolerates_cordon() && is_welcome()).then_some(ReturnCause::ToleratesCordon)
-}
-
-/// Whether the pod must run near its own kind and none of them has a node, so that it may go anywhere.
-pub fn is_first_of_its_kind(snapshot: &Snapshot, pod: &Pod) -> bool {
-    let terms = Term::sought_by(pod);
-    let is_sought = |other: &Pod| terms.iter().all(|term| term.pods.matches(snapshot, other));
-    let is_company = |other: &Pod| !other.node().is_empty() && !other.is_finished() && is_sought(other);
-    is_sought(pod) && terms.first().is_some_and(|term| !term.pods.candidates(snapshot).iter().any(|p| is_company(p)))
 }

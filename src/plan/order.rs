@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use crate::placement::Company;
 use crate::snapshot::{Kind, Pod, Service, Snapshot};
 
 use super::{Inputs, PodPlan, Replacement};
@@ -42,4 +43,20 @@ pub fn rank(inputs: Inputs<'_>, webhook_services: &[&Arc<Service>], entry: &PodP
 
 fn is_critical(pod: &Pod) -> bool {
     pod.spec.priority >= CRITICAL_PRIORITY || pod.spec.priority_class_name.starts_with("system-")
+}
+
+/// A replacement that must run near another pod can start only once that has moved, so that one goes no later.
+pub fn bring_company_forward(snapshot: &Snapshot, entries: &mut [PodPlan]) {
+    let follower = |(at, entry): (usize, &PodPlan)| Some((at, Company::followed_by(snapshot, &entry.pod)?));
+    let followers: Vec<_> =
+        entries.iter().enumerate().filter(|(_, entry)| entry.moves()).filter_map(follower).collect();
+    let mut has_changed = true;
+    while std::mem::take(&mut has_changed) {
+        for (at, company) in &followers {
+            let stage = entries[*at].rank.stage;
+            for entry in entries.iter_mut().filter(|entry| entry.rank.stage > stage && company.includes(&entry.pod)) {
+                (entry.rank.stage, has_changed) = (stage, true);
+            }
+        }
+    }
 }

@@ -114,6 +114,7 @@ impl<'a> Planner<'a> {
         for entry in &mut plan.pods {
             entry.rank = order::rank(inputs, &self.webhook_services, entry);
         }
+        order::bring_company_forward(inputs.snapshot, &mut plan.pods);
         availability::take_baselines(self, &mut plan);
         budgets::check(self, &mut plan);
         availability::check(self, &mut plan);

@@ -1,6 +1,7 @@
 //! What each pod does next.
 
 mod budget;
+mod order;
 mod pace;
 mod surging;
 
@@ -240,6 +241,9 @@ impl<'a> Pass<'a> {
         if entry.moves() && entry.rank.stage > self.open_stage && !self.is_in_the_way(pod) {
             return Next::Wait(Wait::EarlierStage);
         }
+        if let Some(leader) = self.company_yet_to_move(pod) {
+            return Next::Wait(Wait::Company(leader));
+        }
         if let Some(next) = inputs.is_serving(&entry.pod).then(|| self.keep_workload_up(pod)).flatten() {
             return next;
         }
@@ -247,17 +251,6 @@ impl<'a> Pass<'a> {
             return self.unless_refused(pod, Request::SaveManifest);
         }
         self.evict(pod, Vec::new())
-    }
-
-    /// A sick pod can use up the pace or the budget of an earlier stage's pod, which would then wait for ever.
-    fn is_in_the_way(&self, pod: &Tracked) -> bool {
-        let budgets = self.inputs.snapshot.budgets.selecting(&pod.entry.pod);
-        let is_held_up = |other: &Tracked| {
-            let shares = other.entry.workload == pod.entry.workload
-                || budgets.iter().any(|budget| budget.selects(&other.entry.pod));
-            shares && other.outcome.is_none() && other.entry.rank.stage < pod.entry.rank.stage
-        };
-        !self.inputs.is_serving(&pod.entry.pod) && self.drain.pods.values().any(is_held_up)
     }
 
     fn unless_refused(&self, pod: &Tracked, request: Request) -> Next {

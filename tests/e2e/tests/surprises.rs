@@ -61,10 +61,26 @@ fn surges_take_turns_within_a_quota() {
 /// The old pods stop slowly, so the scheduler is sure to refuse their replacements first.
 #[test]
 fn pods_that_must_run_together_do_not_stall_each_other() {
-    let workloads = [deployment("pair", 2), deployment("single", 1)];
-    let lab = Lab::crowded(workloads.map(|workload| workload.all_on_one_node().stops_in(3.0)));
+    let lab =
+        Lab::crowded([("pair", 2), ("single", 1)].map(|(app, size)| deployment(app, size).beside(app).stops_in(3.0)));
     lab.drain("node-a").exits(Exit::Done).finds("outage", Severity::Warning, "shop/pair");
     assert_drained(&lab);
+}
+
+#[test]
+fn a_pod_that_must_run_near_another_does_not_deadlock_with_it() {
+    let in_team = |workload: Object| workload.pod_label("team", "shop");
+    let shared = object(Kind::PodDisruptionBudget, "team").spec(json!({"selector": {"matchLabels": {"team": "shop"}}}));
+    let lab = Lab::crowded([
+        deployment("proxy", 2).critical(),
+        deployment("client", 2).beside("proxy"),
+        in_team(stateful_set("store", 2)),
+        in_team(deployment("api", 2).beside("store")),
+        shared.max_unavailable(1),
+    ]);
+    lab.drain("node-a").exits(Exit::Done);
+    assert_drained(&lab);
+    assert_no_outage(&lab);
 }
 
 #[test]

@@ -61,6 +61,7 @@ impl Scene {
 
         let mut apps = vec![App::deployment("first", &mut rng, surges)];
         apps.extend((0..rng.usize(4..=8)).map(|index| App::random(&format!("app{index}"), &mut rng, surges)));
+        apps.extend(App::constrained(&mut rng));
         if rng.bool() {
             let mut app = App::new(stateful_set(DISK, 1).claiming(DISK), 0, 1);
             app.objects.extend(disk(DISK));
@@ -105,6 +106,27 @@ impl App {
             8 => Self::new(deployment(name, size).never_ready(), 0, 0),
             _ => Self::deployment(name, rng, surges),
         }
+    }
+
+    /// Apps whose pods the scheduler may place only in relation to other pods.
+    fn constrained(rng: &mut Rng) -> Vec<Self> {
+        let mut app = |name: &str, most: usize, constrain: &dyn Fn(Object) -> Object| {
+            let size = rng.usize(1..=most);
+            let (workload, floor) = match rng.u8(..3) {
+                0 => (stateful_set(name, size), size - 1),
+                _ => (deployment(name, size), (size - 1).max(1)),
+            };
+            let workload = if rng.u8(..3) == 0 { workload.critical() } else { workload };
+            Self::new(timed(constrain(workload), rng), floor, size)
+        };
+        let groups = [
+            vec![Self { floor: 0, ..app("together", 3, &|pods| pods.beside("together")) }],
+            vec![app("leader", 2, &|pods| pods), app("follower", 2, &|pods| pods.beside("leader"))],
+            vec![app("apart", 2, &Object::one_per_node)],
+            vec![app("zonal", 4, &|pods| pods.spread_over(ZONE))],
+            vec![app("even", 2, &|pods| pods.spread_over(HOSTNAME))],
+        ];
+        groups.into_iter().filter(|_| rng.bool()).flatten().collect()
     }
 
     fn deployment(name: &str, rng: &mut Rng, surges: bool) -> Self {

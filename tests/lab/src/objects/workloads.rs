@@ -125,17 +125,25 @@ impl Object {
 
     /// Never two of these pods on one node.
     pub fn one_per_node(self) -> Self {
-        self.towards_its_own_kind("podAntiAffinity")
+        let app = self.name().to_owned();
+        self.towards(&app, "podAntiAffinity")
     }
 
-    pub fn all_on_one_node(self) -> Self {
-        self.towards_its_own_kind("podAffinity")
+    /// Only on a node that has a pod of that app, which may be its own.
+    pub fn beside(self, app: &str) -> Self {
+        self.towards(app, "podAffinity")
     }
 
-    fn towards_its_own_kind(mut self, affinity: &str) -> Self {
-        let app = self.template()["metadata"]["labels"]["app"].clone();
+    fn towards(self, app: &str, affinity: &str) -> Self {
         let term = json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": app}}});
         self.pod_spec(json!({"affinity": {affinity: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}))
+    }
+
+    pub fn spread_over(self, topology_key: &str) -> Self {
+        let (app, rule) = (json!({"matchLabels": {"app": self.name()}}), "DoNotSchedule");
+        let spread =
+            json!({"topologyKey": topology_key, "maxSkew": 1, "whenUnsatisfiable": rule, "labelSelector": app});
+        self.pod_spec(json!({"topologySpreadConstraints": [spread]}))
     }
 
     pub fn tolerating_cordons(self) -> Self {

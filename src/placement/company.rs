@@ -1,0 +1,33 @@
+//! The pods that a pod must run near, by its required affinity.
+
+use std::sync::Arc;
+
+use super::query::Term;
+use crate::snapshot::{Pod, Snapshot};
+
+pub struct Company<'a> {
+    snapshot: &'a Snapshot,
+    terms: Vec<Term>,
+}
+
+impl<'a> Company<'a> {
+    /// `None` for a pod that needs none.
+    pub fn of(snapshot: &'a Snapshot, pod: &Pod) -> Option<Self> {
+        Some(Self { snapshot, terms: Term::sought_by(pod) }).filter(|company| !company.terms.is_empty())
+    }
+
+    /// Only for a pod that needs others to be there first. One that seeks its own kind can be the first.
+    pub fn followed_by(snapshot: &'a Snapshot, pod: &Pod) -> Option<Self> {
+        Self::of(snapshot, pod).filter(|company| !company.includes(pod))
+    }
+
+    pub fn includes(&self, pod: &Pod) -> bool {
+        self.terms.iter().all(|term| term.pods.matches(self.snapshot, pod))
+    }
+
+    /// Those that the scheduler counts, which includes the terminating ones.
+    pub fn placed(&self) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let candidates = self.terms.iter().take(1).flat_map(|term| term.pods.candidates(self.snapshot));
+        candidates.filter(|pod| !pod.node().is_empty() && !pod.is_finished() && self.includes(pod))
+    }
+}
