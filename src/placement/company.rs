@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::local::HOSTNAME;
 use super::query::Term;
 use crate::snapshot::{Pod, Snapshot};
 
@@ -23,6 +24,10 @@ impl<'a> Company<'a> {
 
     pub fn includes(&self, pod: &Pod) -> bool {
         self.terms.iter().all(|term| term.pods.matches(self.snapshot, pod))
+    }
+
+    pub fn is_on_one_host(&self) -> bool {
+        self.terms.iter().any(|term| term.topology_key == HOSTNAME)
     }
 
     /// Those that the scheduler counts, which includes the terminating ones.

@@ -164,8 +164,9 @@ fn degraded(planner: &Planner<'_>, plan: &mut Plan, id: &WorkloadId, group: &[us
     let wanted = inputs.snapshot.wanted(id).unwrap_or(headcount.live);
     let pace = pace(inputs.snapshot, id);
     let down = wanted.saturating_sub(up);
-    let is_unbudgeted =
-        |entry: &PodPlan| entry.moves() && !entry.will_surge && budgets::pacing(inputs, &entry.pod).is_empty();
+    let is_unbudgeted = |entry: &PodPlan| {
+        entry.moves() && !entry.will_surge && !entry.moves_as_a_group && budgets::pacing(inputs, &entry.pod).is_empty()
+    };
     let paced: Vec<_> = group.iter().copied().filter(|&at| is_unbudgeted(&plan.pods[at])).collect();
     let free = room_in_pace(inputs.snapshot, id, wanted, up + plan.workloads.get(id)?.excused);
     if inputs.settings.surge_for(id) == SurgeMode::Always && paced.len() > free as usize {

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{is_unmanaged, twins};
-use crate::placement::{self, Placement, Request, ReturnCause};
+use crate::placement::{self, Company, Placement, Request, ReturnCause};
 use crate::plan::{Code, Finding, Plan, Planner, PodPlan, Remedy, Replacement, Role, Severity, Stay, surge};
 use crate::snapshot::{INTERNAL_IP, Pod, Snapshot, Str};
 
@@ -68,8 +68,11 @@ fn settle(planner: &Planner<'_>, entry: &mut PodPlan, placement: Placement, drai
             Replacement::Stranded
         }
         Placement::Fits { node, beside_original } => {
-            has_room_to_surge = beside_original || planner.has_autoscaler;
-            entry.moves_as_a_group = !beside_original && is_tied_to_its_group(planner, entry, draining);
+            let own_kind = Company::of(inputs.snapshot, &entry.pod).filter(|company| company.includes(&entry.pod));
+            let new_node_helps = planner.has_autoscaler && !own_kind.as_ref().is_some_and(Company::is_on_one_host);
+            has_room_to_surge = beside_original || new_node_helps;
+            entry.moves_as_a_group =
+                !beside_original && own_kind.is_some() && all_leave(inputs.snapshot, entry, draining);
             entry.destination = Some(node);
             Replacement::Elsewhere
         }
@@ -106,13 +109,12 @@ pub fn returned(entry: &PodPlan) -> Finding {
     Finding::new(Code::ReturnsToNode, Severity::Warning, message).about(entry)
 }
 
-/// Whether it must run near its own kind, and they are all on nodes that are being drained.
-fn is_tied_to_its_group(planner: &Planner<'_>, entry: &PodPlan, draining: &[Str]) -> bool {
-    let mut selectors = entry.pod.spec.pod_affinity().iter().flat_map(|term| &term.label_selector);
-    let siblings = || planner.inputs.snapshot.members(&entry.workload).into_iter().filter(|pod| pod.is_live());
-    selectors.any(|selector| selector.matches(&entry.pod.metadata.labels))
-        && siblings().count() > 1
-        && siblings().all(|pod| draining.contains(pod.node()))
+/// Whether it has siblings, and none of them is on a node that stays.
+fn all_leave(snapshot: &Snapshot, entry: &PodPlan, draining: &[Str]) -> bool {
+    let siblings = || snapshot.members(&entry.workload).into_iter().filter(|pod| !pod.is_finished());
+    // After an unfinished drain, some of them are replacements that wait for the rest to go.
+    snapshot.wanted(&entry.workload).unwrap_or_else(|| siblings().count() as u32) > 1
+        && siblings().all(|pod| pod.node().is_empty() || draining.contains(pod.node()))
 }
 
 fn returns(cause: &ReturnCause) -> Finding {

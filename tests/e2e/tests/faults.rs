@@ -178,6 +178,7 @@ fn a_dead_nodes_pods_are_evicted_unconfirmed_and_never_forced() {
         stateful_set("db", 1).claiming("disk"),
         attachment("disk", "node-a"),
     ]));
+    lab.patch_status(Kind::VolumeAttachment, "disk", json!({"attached": true}));
     lab.kubelets().lose("node-a");
     lab.drain("node-a").exits(Exit::Blocked).finds("node-unreachable", Severity::Blocker, "node-a");
     let report = lab.drain("node-a --allow node-unreachable").exits(Exit::Done).report();

@@ -68,6 +68,17 @@ fn pods_that_must_run_together_do_not_stall_each_other() {
 }
 
 #[test]
+fn a_group_that_is_half_moved_is_finished() {
+    let lab = Lab::crowded([stateful_set("pair", 2).beside("pair")]);
+    lab.set_cordon("node-a", true);
+    lab.delete(Kind::Pod, "pair-1");
+    wait_until("its successor to be refused", || lab.pods_of("pair").iter().any(Object::is_unschedulable));
+    lab.drain("node-a").exits(Exit::Done).finds_no("degraded", "");
+    assert_drained(&lab);
+    wait_until("both to run again", || lab.history().ready_now("pair") == 2);
+}
+
+#[test]
 fn a_pod_that_must_run_near_another_does_not_deadlock_with_it() {
     let in_team = |workload: Object| workload.pod_label("team", "shop");
     let shared = object(Kind::PodDisruptionBudget, "team").spec(json!({"selector": {"matchLabels": {"team": "shop"}}}));

@@ -78,7 +78,9 @@ impl Night<'_> {
             proxy.iter().for_each(Proxy::drop_connections);
             self.strike(&mut run);
         }
-        self.finish(run).map(drop)
+        let succeeded = self.finish(run)?;
+        ensure!(succeeded || self.scene.mishap != Mishap::Nothing, "it failed although nothing went wrong");
+        Ok(())
     }
 
     fn strike(&mut self, run: &mut Run) {
@@ -98,7 +100,13 @@ impl Night<'_> {
             Mishap::Uncordon => lab.set_cordon(target, false),
             Mishap::Rollout => change(json!({"template": {"metadata": {"labels": {"version": "two"}}}})),
             Mishap::ScaleUp => change(json!({"replicas": app.awaited + 2})),
-            Mishap::ScaleDown => change(json!({"replicas": app.awaited.div_ceil(2)})),
+            Mishap::ScaleDown => {
+                // A minAvailable that was meant for more pods would never open again.
+                if lab.find(Kind::PodDisruptionBudget, &app.name).is_some() {
+                    lab.delete(Kind::PodDisruptionBudget, &app.name);
+                }
+                change(json!({"replicas": app.awaited.div_ceil(2)}));
+            }
             Mishap::LatePod => drop(lab.create(pod(LATE_POD, target))),
             Mishap::DeadNode => lab.kubelets().lose(target),
         }

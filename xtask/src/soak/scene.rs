@@ -81,6 +81,7 @@ impl Scene {
         self.nodes.iter().for_each(|node| lab.kubelets().start_heartbeat(node));
         if let Some(host) = lab.pods_of(DISK).first().and_then(Object::node_name) {
             lab.create(attachment(DISK, host));
+            lab.patch_status(Kind::VolumeAttachment, DISK, json!({"attached": true}));
         }
         lab
     }
