@@ -12,6 +12,9 @@ use crate::plan::targets::Targets;
 use crate::plan::{Code, Finding, Remedy, Subject};
 use crate::text::{count, quoted, some_of};
 
+/// The menu does not fold its question.
+const LONGEST_QUESTION: usize = 76;
+
 pub struct Agreed {
     pub reading: Reading,
     /// Time has passed at a prompt, so the reading is old.
@@ -107,16 +110,13 @@ async fn converse(run: &mut Run<'_>, agreed: &mut Agreed) -> Result<(), Stop> {
             run.ui.aside(|layout| output::plan::render_findings(layout, &new, run.account.plan.nodes.len() > 1));
             shown.extend(new);
         }
-        let groups = open.iter().into_group_map_by(|finding| prompt::subject(&[finding], false).concat());
+        let groups = open.iter().into_group_map_by(|finding| prompt::subject(&[finding]));
         let groups = groups.into_iter().sorted_by(|a, b| a.0.cmp(&b.0)).collect_vec();
-        match ask(
-            run,
-            &format!("{code}: {}", some_of(groups.iter().map(|(name, _)| name), 2)),
-            &open.iter().collect_vec(),
-            groups.len() > 1,
-        )
-        .await?
-        {
+        let named = format!("{code}: {}", some_of(groups.iter().map(|(name, _)| name), 2));
+        let is_long = named.len() > LONGEST_QUESTION && groups.len() > 1;
+        let noun = if code.is_about_pods() { "workload" } else { "node" };
+        let question = if is_long { format!("{code}: {}", count(groups.len(), noun)) } else { named };
+        match ask(run, &question, &open.iter().collect_vec(), groups.len() > 1).await? {
             Answer::OneByOne => {
                 for (name, group) in &groups {
                     let answer = ask(run, &format!("{code}: {name}"), group, false).await?;

@@ -61,22 +61,31 @@ fn pod_glob(pods: &[&Subject], among_nodes: bool) -> Option<String> {
     }
 }
 
-pub fn subject(group: &[&Finding], names_nodes: bool) -> Lines {
-    let nodes = || some_of(group.iter().flat_map(|finding| &finding.node).unique(), 2);
-    let name = match (group.first().and_then(|finding| finding.pod.as_ref()), group.len()) {
-        (None, _) => return Some(nodes()).filter(|nodes| !nodes.is_empty()).into_iter().collect(),
+fn nodes_of(group: &[&Finding]) -> String {
+    some_of(group.iter().flat_map(|finding| &finding.node).unique(), 2)
+}
+
+/// What some findings of one workload, or of none, are about.
+pub fn subject(group: &[&Finding]) -> String {
+    match (group.first().and_then(|finding| finding.pod.as_ref()), group.len()) {
+        (None, _) => nodes_of(group),
         (Some(pod), 1) if pod.workload.is(Kind::StatefulSet) => pod.key.to_string(),
         (Some(pod), 1) => pod.workload.to_string(),
         (Some(pod), pods) => format!("{} ({})", pod.workload, count(pods, "pod")),
-    };
-    [name].into_iter().chain(names_nodes.then(|| format!("  on {}", nodes()))).collect()
+    }
 }
 
 impl Row<'_> {
+    /// The workloads that are on the same nodes share one line that names those.
     fn subjects(&self, layout: &Layout, names_nodes: bool) -> Lines {
         let most = if layout.shows_all || self.first.is_open() { usize::MAX } else { MOST_SUBJECTS };
         let rest = self.workloads.len().saturating_sub(most);
-        let shown = self.workloads.iter().take(most).flat_map(|group| subject(group, names_nodes));
+        let mut by_place = BTreeMap::<_, Lines>::new();
+        for group in self.workloads.iter().take(most) {
+            let place = (names_nodes && self.first.pod.is_some()).then(|| format!("  on {}", nodes_of(group)));
+            by_place.entry(place).or_default().extend(Some(subject(group)).filter(|name| !name.is_empty()));
+        }
+        let shown = by_place.into_iter().flat_map(|(place, names)| names.into_iter().chain(place));
         shown.chain((rest > 0).then(|| format!("and {rest} more"))).collect()
     }
 

@@ -97,9 +97,13 @@ fn continued(command: &str, indent: &str, width: usize) -> String {
         return command.to_owned();
     }
     let (mut text, mut column) = (String::new(), indent.len());
-    for (at, word) in shlex::Shlex::new(command).enumerate() {
-        let needed = measure_text_width(&quoted(&word)) + " \\".len();
-        if at > 0 && column + 1 + needed > width {
+    let words: Vec<_> = shlex::Shlex::new(command).collect();
+    let size_of = |word: &String| measure_text_width(&quoted(word));
+    for (at, word) in words.iter().enumerate() {
+        let needed = size_of(word) + " \\".len();
+        // A flag goes to the next line with its value.
+        let value = words.get(at + 1).filter(|next| word.starts_with("--") && !next.starts_with('-'));
+        if at > 0 && column + 1 + needed + value.map_or(0, |value| 1 + size_of(value)) > width {
             text += &format!(" \\\n{indent}  ");
             column = indent.len() + 2;
         } else if at > 0 {
@@ -136,6 +140,14 @@ pub fn folded(mut lines: Lines, most: usize) -> Lines {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_flag_stays_with_its_value() {
+        assert_eq!(
+            continued("--yes --allow outage --allow degraded", "", 32),
+            "--yes --allow outage \\\n  --allow degraded"
+        );
+    }
 
     #[test]
     fn a_long_command_fits_and_still_means_the_same() {

@@ -101,7 +101,8 @@ fn detail(layout: &Layout, entries: &[&PodPlan], remark: &str) -> Lines {
     let destination = match nodes.iter().join(", ") {
         names if names.is_empty() => None,
         names if layout.shows_all || names.len() <= layout.width / 4 => Some(format!("fits on {names}")),
-        _ => Some("fits elsewhere".to_owned()),
+        // A pod that fits nowhere has a remark that says so.
+        _ => remark.is_empty().then(|| "fits elsewhere".to_owned()),
     };
     line(Some(remark.to_owned()).filter(|remark| !remark.is_empty()).into_iter().chain(destination).join("; "))
 }

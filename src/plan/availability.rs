@@ -131,12 +131,10 @@ fn keep_up(planner: &Planner<'_>, plan: &mut Plan, group: &[usize], mut elsewher
         }
         let mode = planner.inputs.settings.surge_for(&entry.workload);
         match (&entry.can_surge, mode) {
-            _ if entry.moves_as_a_group => {
-                gap = Some("Its pods must run together, so they all move at once.".to_owned())
-            }
+            _ if entry.moves_as_a_group => gap = Some("its pods must run together, so all move at once".to_owned()),
             _ if up > 1 || entry.will_surge => {}
-            (Err(refusal), _) => gap = Some(format!("It cannot be surged: {refusal}.")),
-            (Ok(()), SurgeMode::Never) => gap = Some("--no-surge forbids starting the replacement first.".to_owned()),
+            (Err(refusal), _) => gap = Some(format!("it cannot be surged: {refusal}")),
+            (Ok(()), SurgeMode::Never) => gap = Some("--no-surge forbids starting the replacement first".to_owned()),
             // Behind a shut budget it is surged only if that opens.
             (Ok(()), _) => entry.will_surge = !budgets::is_shut_for(planner, &entry.pod),
         }
@@ -147,7 +145,7 @@ fn keep_up(planner: &Planner<'_>, plan: &mut Plan, group: &[usize], mut elsewher
         }
     }
     let message = match gap {
-        Some(cause) if elsewhere > 0 => format!("No pod is ready until the replacement is. {cause}"),
+        Some(cause) if elsewhere > 0 => format!("Down until replaced; {cause}."),
         None if elsewhere > 0 => return None,
         _ if group.iter().all(|&at| plan.pods[at].is_left()) => {
             "Its only ready pods are left here, and stop with the node.".to_owned()
