@@ -72,6 +72,10 @@ impl Object {
         }
     }
 
+    fn app_of_its_pods(&mut self) -> String {
+        self.template()["metadata"]["labels"]["app"].as_str().unwrap_or_default().to_owned()
+    }
+
     pub fn pod_spec(mut self, fields: Value) -> Self {
         merge(&mut self.template()["spec"], fields);
         self
@@ -124,8 +128,8 @@ impl Object {
     }
 
     /// Never two of these pods on one node.
-    pub fn one_per_node(self) -> Self {
-        let app = self.name().to_owned();
+    pub fn one_per_node(mut self) -> Self {
+        let app = self.app_of_its_pods();
         self.towards(&app, "podAntiAffinity")
     }
 
@@ -139,8 +143,8 @@ impl Object {
         self.pod_spec(json!({"affinity": {affinity: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}))
     }
 
-    pub fn spread_over(self, topology_key: &str) -> Self {
-        let (app, rule) = (json!({"matchLabels": {"app": self.name()}}), "DoNotSchedule");
+    pub fn spread_over(mut self, topology_key: &str) -> Self {
+        let (app, rule) = (json!({"matchLabels": {"app": self.app_of_its_pods()}}), "DoNotSchedule");
         let spread =
             json!({"topologyKey": topology_key, "maxSkew": 1, "whenUnsatisfiable": rule, "labelSelector": app});
         self.pod_spec(json!({"topologySpreadConstraints": [spread]}))
