@@ -9,6 +9,7 @@ pub mod dump;
 mod event;
 #[cfg(test)]
 mod fixtures;
+mod memo;
 pub mod output;
 pub mod placement;
 pub mod plan;

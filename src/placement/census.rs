@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::cluster::{Cluster, HostId, Memo};
+use super::cluster::{Cluster, HostId};
 use super::filters::spread::Eligibility;
 use super::query::{PodQuery, Term};
+use crate::memo::Memo;
 use crate::snapshot::{Pod, Snapshot, Str};
 
 pub type DomainId = u32;

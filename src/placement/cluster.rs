@@ -2,8 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::hash::Hash;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
 
@@ -14,6 +13,7 @@ use super::filters::resources::Amounts;
 use super::filters::volume_restrictions::ExclusiveClaims;
 use super::load::Load;
 use super::shortlist::Shortlists;
+use crate::memo::Memo;
 use crate::snapshot::{Node, Pod, Snapshot};
 
 /// A position in `Cluster::hosts`.
@@ -132,25 +132,5 @@ impl<'a> Cluster<'a> {
 
     pub fn exclusive_claims(&self) -> &ExclusiveClaims<'a> {
         self.exclusive_claims.get_or_init(|| ExclusiveClaims::new(self))
-    }
-}
-
-/// Remembers answers, which the many pods of a workload share.
-pub struct Memo<K, V>(Mutex<HashMap<K, Arc<V>>>);
-
-impl<K, V> Default for Memo<K, V> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<K: Eq + Hash, V> Memo<K, V> {
-    pub fn get(&self, key: K, compute: impl FnOnce(&K) -> V) -> Arc<V> {
-        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(value) = known().get(&key) {
-            return value.clone();
-        }
-        let value = Arc::new(compute(&key));
-        known().entry(key).or_insert(value).clone()
     }
 }

@@ -12,7 +12,7 @@ use crate::snapshot::{Controller, Kind, Pod, Selector, Snapshot, Store, Str};
 
 /// The pods that matter beyond the covered nodes, by namespace (`None` is all of them) and selector.
 pub fn selectors_to_read(snapshot: &Snapshot, movers: &[&Pod]) -> Vec<(Option<Str>, Selector)> {
-    let replacements = replacements(snapshot, movers);
+    let replacements = movers.iter().map(|pod| replacement_of(snapshot, pod)).collect_vec();
     let counted = replacements.iter().flat_map(counted_by).flat_map(|query| {
         query.scopes().into_iter().map(|scope| (scope.map(Str::from), query.selector.clone())).collect_vec()
     });
@@ -29,17 +29,17 @@ pub fn selectors_to_read(snapshot: &Snapshot, movers: &[&Pod]) -> Vec<(Option<St
 
 /// The kinds that placing these movers looks at, beyond nodes, pods and controllers.
 pub fn kinds_to_read(snapshot: &Snapshot, movers: &[&Pod]) -> Vec<Kind> {
-    let replacements = replacements(snapshot, movers);
     let mut kinds = BTreeSet::new();
     let existing = snapshot.pods.shunning_namespaces().flat_map(|pod| Term::shunned_by(pod));
     let templates = controllers(snapshot).flat_map(Store::shunning_namespaces).flat_map(|owner| shunned_by(owner));
-    let mut others_terms = existing.chain(templates);
-    if replacements.iter().flat_map(counted_by).any(|query| query.needs_namespaces())
-        || others_terms.any(|term| replacements.iter().any(|pod| term.pods.hinges_on_namespace(pod)))
-    {
-        kinds.insert(Kind::Namespace);
-    }
-    for pod in &replacements {
+    let others_terms = existing.chain(templates).unique().collect_vec();
+    // One at a time, since an audit asks about every pod of the cluster.
+    for pod in movers.iter().map(|pod| replacement_of(snapshot, pod)) {
+        if counted_by(&pod).any(|query| query.needs_namespaces())
+            || others_terms.iter().any(|term| term.pods.hinges_on_namespace(&pod))
+        {
+            kinds.insert(Kind::Namespace);
+        }
         for name in pod.claim_names() {
             kinds.extend([Kind::PersistentVolumeClaim, Kind::PersistentVolume]);
             let volume = snapshot.claims.get(&pod.metadata.namespace, &name).and_then(|c| snapshot.volume_of(c));
@@ -49,10 +49,6 @@ pub fn kinds_to_read(snapshot: &Snapshot, movers: &[&Pod]) -> Vec<Kind> {
         }
     }
     kinds.into_iter().collect()
-}
-
-fn replacements(snapshot: &Snapshot, movers: &[&Pod]) -> Vec<Pod> {
-    movers.iter().map(|pod| replacement_of(snapshot, pod)).collect()
 }
 
 fn counted_by(pod: &Pod) -> impl Iterator<Item = PodQuery> {

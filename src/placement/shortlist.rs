@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 
-use super::cluster::{Cluster, HostId, Memo};
+use super::cluster::{Cluster, HostId};
 use super::filters::ports::HostPort;
 use super::filters::resources::Amounts;
 use super::filters::survey::Outlook;
 use super::filters::{NodeRules, check_room};
 use super::load::Load;
 use super::reason::{Refusals, Verdict};
+use crate::memo::Memo;
 
 #[derive(Clone)]
 pub struct Shortlist<'a> {

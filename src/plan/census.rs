@@ -1,14 +1,13 @@
 //! Counts that cost as much as a workload is wide. An audit needs each for many nodes, so they are kept.
 
-use std::collections::HashMap;
-use std::hash::Hash;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::budgets::Standing;
 use super::rules::terminating;
 use super::{Inputs, is_starting};
+use crate::memo::Memo;
 use crate::snapshot::{Budget, Key, Kind, Pod, WorkloadId};
 use crate::text::some_of;
 
@@ -31,32 +30,14 @@ pub struct Census<'a> {
     descriptions: Memo<Key, String>,
 }
 
-struct Memo<K, V>(Mutex<HashMap<K, Arc<V>>>);
-
-impl<K: Clone + Eq + Hash, V> Memo<K, V> {
-    fn new() -> Self {
-        Self(Mutex::default())
-    }
-
-    fn get(&self, key: &K, work_out: impl FnOnce() -> V) -> Arc<V> {
-        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let hit = known().get(key).cloned();
-        hit.unwrap_or_else(|| {
-            let value = Arc::new(work_out());
-            known().insert(key.clone(), value.clone());
-            value
-        })
-    }
-}
-
 impl<'a> Census<'a> {
     pub fn new(inputs: Inputs<'a>) -> Self {
-        Self { inputs, headcounts: Memo::new(), standings: Memo::new(), descriptions: Memo::new() }
+        Self { inputs, headcounts: Memo::default(), standings: Memo::default(), descriptions: Memo::default() }
     }
 
     pub fn headcount(&self, id: &WorkloadId) -> Arc<Headcount> {
         let inputs = self.inputs;
-        self.headcounts.get(id, || {
+        self.headcounts.get(id.clone(), |_| {
             let pods = inputs.snapshot.pods_of(id);
             let count = |test: &dyn Fn(&Pod) -> bool| pods.iter().filter(|pod| test(pod)).count() as u32;
             let keeps_its_name = |pod: &Pod| {
@@ -76,10 +57,10 @@ impl<'a> Census<'a> {
     }
 
     pub fn standing(&self, budget: &Budget) -> Arc<Standing> {
-        self.standings.get(&budget.metadata.key(), || Standing::of(self.inputs.snapshot, budget))
+        self.standings.get(budget.metadata.key(), |_| Standing::of(self.inputs.snapshot, budget))
     }
 
     pub fn describe(&self, budget: &Budget) -> Arc<String> {
-        self.descriptions.get(&budget.metadata.key(), || self.standing(budget).describe(self.inputs.snapshot, budget))
+        self.descriptions.get(budget.metadata.key(), |_| self.standing(budget).describe(self.inputs.snapshot, budget))
     }
 }
