@@ -12,9 +12,13 @@ pub struct Company<'a> {
 }
 
 impl<'a> Company<'a> {
-    /// `None` for a pod that needs none.
-    pub fn of(snapshot: &'a Snapshot, pod: &Pod) -> Option<Self> {
+    fn of(snapshot: &'a Snapshot, pod: &Pod) -> Option<Self> {
         Some(Self { snapshot, terms: Term::sought_by(pod) }).filter(|company| !company.terms.is_empty())
+    }
+
+    /// Only for a pod that is itself such a pod as it seeks.
+    pub fn of_its_kind(snapshot: &'a Snapshot, pod: &Pod) -> Option<Self> {
+        Self::of(snapshot, pod).filter(|company| company.includes(pod))
     }
 
     /// Only for a pod that needs others to be there first. One that seeks its own kind can be the first.

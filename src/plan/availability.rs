@@ -131,7 +131,7 @@ fn keep_up(planner: &Planner<'_>, plan: &mut Plan, group: &[usize], mut elsewher
         }
         let mode = planner.inputs.settings.surge_for(&entry.workload);
         match (&entry.can_surge, mode) {
-            _ if entry.moves_as_a_group => gap = Some("its pods must run together, so all move at once".to_owned()),
+            _ if entry.tie.is_some() => gap = entry.tie.as_ref().map(|tie| format!("{tie}, so all move at once")),
             _ if up > 1 || entry.will_surge => {}
             (Err(refusal), _) => gap = Some(format!("it cannot be surged: {refusal}")),
             (Ok(()), SurgeMode::Never) => gap = Some("--no-surge forbids starting the replacement first".to_owned()),
@@ -163,7 +163,7 @@ fn degraded(planner: &Planner<'_>, plan: &mut Plan, id: &WorkloadId, group: &[us
     let pace = pace(inputs.snapshot, id);
     let down = wanted.saturating_sub(up);
     let is_unbudgeted = |entry: &PodPlan| {
-        entry.moves() && !entry.will_surge && !entry.moves_as_a_group && budgets::pacing(inputs, &entry.pod).is_empty()
+        entry.moves() && !entry.will_surge && entry.tie.is_none() && budgets::pacing(inputs, &entry.pod).is_empty()
     };
     let paced: Vec<_> = group.iter().copied().filter(|&at| is_unbudgeted(&plan.pods[at])).collect();
     let free = room_in_pace(inputs.snapshot, id, wanted, up + plan.workloads.get(id)?.excused);

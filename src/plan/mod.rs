@@ -4,6 +4,7 @@ mod availability;
 pub mod budgets;
 mod census;
 mod finding;
+mod group;
 mod inputs;
 pub mod needs;
 mod order;
@@ -60,8 +61,8 @@ pub struct PodPlan {
     pub can_return: bool,
     pub can_surge: Result<(), surge::Refusal>,
     pub will_surge: bool,
-    /// Its replacement must be near its siblings, and so can start only when they have all gone.
-    pub moves_as_a_group: bool,
+    /// Why it can move only together with its siblings.
+    pub tie: Option<group::Tie>,
     /// How many rounds its budget takes.
     pub rounds: usize,
     pub rank: Rank,
@@ -118,7 +119,7 @@ impl PodPlan {
             can_return: false,
             can_surge: Err(surge::Refusal::NotADeployment),
             will_surge: false,
-            moves_as_a_group: false,
+            tie: None,
             rounds: 1,
             rank: Rank::default(),
         }

@@ -24,7 +24,7 @@ impl<'a> Pass<'a> {
         if is_behind_in_budget || tally.has_surplus || is_behind(tally.next_in_line.as_ref()) {
             return Some(Next::Wait(Wait::Turn));
         }
-        if entry.moves_as_a_group {
+        if entry.tie.is_some() {
             return None;
         }
         let mode = inputs.settings.surge_for(&entry.workload);

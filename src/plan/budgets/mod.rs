@@ -102,7 +102,7 @@ impl<'a, 'p> Ledger<'a, 'p> {
                 plan.findings.push(self.refusal(entry).about(entry));
                 continue;
             }
-            self.lost += i32::from(entry.pod.is_ready() && (!entry.replacement.comes() || entry.moves_as_a_group));
+            self.lost += i32::from(entry.pod.is_ready() && (!entry.replacement.comes() || entry.tie.is_some()));
             passed.extend(entry.moves().then_some(at));
         }
         let surging =

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{is_unmanaged, twins};
 use crate::placement::{self, Company, Placement, Request, ReturnCause};
-use crate::plan::{Code, Finding, Plan, Planner, PodPlan, Remedy, Replacement, Role, Severity, Stay, surge};
+use crate::plan::{Code, Finding, Plan, Planner, PodPlan, Remedy, Replacement, Role, Severity, Stay, group, surge};
 use crate::snapshot::{INTERNAL_IP, Pod, Snapshot, Str};
 
 pub fn place(planner: &Planner<'_>, draining: &[Str], plan: &mut Plan) {
@@ -36,13 +36,8 @@ pub fn place(planner: &Planner<'_>, draining: &[Str], plan: &mut Plan) {
         let findings = settle(planner, entry, placement, draining);
         plan.findings.extend(findings.into_iter().map(|finding| finding.about(entry)));
     }
-    // The later pods of such a group seem free, since they can join the first one's replacement.
-    let groups: Vec<_> =
-        plan.pods.iter().filter(|entry| entry.moves_as_a_group).map(|entry| entry.workload.clone()).collect();
+    group::extend_to_siblings(&mut plan.pods);
     for entry in &mut plan.pods {
-        if entry.moves() && groups.contains(&entry.workload) {
-            (entry.moves_as_a_group, entry.can_surge) = (true, Err(surge::Refusal::NoRoom));
-        }
         if is_replaced(entry) && entry.pod.is_released() {
             (entry.replacement, entry.can_surge, entry.will_surge) = (Replacement::Elsewhere, Ok(()), true);
         } else if entry.role == Role::Stay(Stay::Returned) {
@@ -68,11 +63,10 @@ fn settle(planner: &Planner<'_>, entry: &mut PodPlan, placement: Placement, drai
             Replacement::Stranded
         }
         Placement::Fits { node, beside_original } => {
-            let own_kind = Company::of(inputs.snapshot, &entry.pod).filter(|company| company.includes(&entry.pod));
+            let own_kind = Company::of_its_kind(inputs.snapshot, &entry.pod);
             let new_node_helps = planner.has_autoscaler && !own_kind.as_ref().is_some_and(Company::is_on_one_host);
             has_room_to_surge = beside_original || new_node_helps;
-            entry.moves_as_a_group =
-                !beside_original && own_kind.is_some() && all_leave(inputs.snapshot, entry, draining);
+            entry.tie = group::tie(inputs.snapshot, entry, draining, beside_original);
             entry.destination = Some(node);
             Replacement::Elsewhere
         }
@@ -107,14 +101,6 @@ fn settle(planner: &Planner<'_>, entry: &mut PodPlan, placement: Placement, drai
 pub fn returned(entry: &PodPlan) -> Finding {
     let message = "It came back after an eviction, so it stays, and stops with the node.";
     Finding::new(Code::ReturnsToNode, Severity::Warning, message).about(entry)
-}
-
-/// Whether it has siblings, and none of them is on a node that stays.
-fn all_leave(snapshot: &Snapshot, entry: &PodPlan, draining: &[Str]) -> bool {
-    let siblings = || snapshot.members(&entry.workload).into_iter().filter(|pod| !pod.is_finished());
-    // After an unfinished drain, some of them are replacements that wait for the rest to go.
-    snapshot.wanted(&entry.workload).unwrap_or_else(|| siblings().count() as u32) > 1
-        && siblings().all(|pod| pod.node().is_empty() || draining.contains(pod.node()))
 }
 
 fn returns(cause: &ReturnCause) -> Finding {

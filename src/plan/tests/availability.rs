@@ -66,7 +66,7 @@ fn pods_that_must_run_together_move_together() {
     assert_eq!(Cluster::of("ab").deployment("web", "aa", &pods).finds(""), "outage(web-0) outage(web-1)");
     let autoscaled = Cluster::of("a").node("b", "metadata: {labels: {karpenter.sh/nodepool: main}}");
     assert_eq!(autoscaled.deployment("web", "a", &pods).actions(""), "evict", "no new node is beside the old pod");
-    assert!(Cluster::of("ab").deployment("web", "aa", &pods).plan("").pods.iter().all(|entry| entry.moves_as_a_group));
+    assert!(Cluster::of("ab").deployment("web", "aa", &pods).plan("").pods.iter().all(|entry| entry.tie.is_some()));
     assert!(
         Cluster::of("ab")
             .deployment("web", "aa", &pods)

@@ -78,6 +78,21 @@ fn a_group_that_is_half_moved_is_finished() {
     wait_until("both to run again", || lab.history().ready_now("pair") == 2);
 }
 
+/// A replacement could not attach the disk while a sibling holds it, so none is waited for until both have gone.
+#[test]
+fn replicas_that_share_an_attached_disk_move_together() {
+    let lab = Lab::crowded(disk("disk").into_iter().chain([deployment("pair", 2).claiming("disk")]));
+    lab.plan("node-a").exits(Exit::Done).finds_no("outage", "");
+    lab.create(attachment("disk", "node-a"));
+    lab.patch_status(Kind::VolumeAttachment, "disk", json!({"attached": true}));
+    hold_replacements(&lab);
+    let mut run = lab.drain("node-a").start();
+    run.await_until("both have left", || lab.pods_on("node-a").is_empty());
+    lab.delete(Kind::VolumeAttachment, "disk");
+    let_replacements_start(&lab);
+    run.exits(Exit::Done).finds("outage", Severity::Warning, "the claim disk");
+}
+
 #[test]
 fn a_pod_that_must_run_near_another_does_not_deadlock_with_it() {
     let in_team = |workload: Object| workload.pod_label("team", "shop");
