@@ -162,9 +162,7 @@ async fn ask(run: &Run<'_>, question: &str, findings: &[&Finding], can_split: bo
         .iter()
         .flat_map(|finding| &finding.remedies)
         .find_map(|remedy| if let Remedy::Allow(effect) = remedy { Some(*effect) } else { None });
-    let may_come_again = run.options.roll.is_some()
-        && run.account.plan.nodes.len() > 1
-        && findings.iter().all(|finding| finding.pod.as_ref().is_some_and(|pod| pod.workload.uid != pod.uid));
+    let may_come_again = findings.iter().all(|finding| finding.pod.as_ref().is_some_and(|pod| pod.may_come_again));
     let scope = if may_come_again { " for these pods only" } else { "" };
     let choices = [
         Some((Answer::Abort, "Abort".to_owned())),

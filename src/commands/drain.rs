@@ -151,6 +151,8 @@ fn record_outcome(run: &mut Run<'_>, driver: &Driver, names: &[Str], ending: Res
     for name in names {
         let verdict = match &ending {
             Ok(Ending::Drained) => Verdict::Done,
+            // In a roll, no node of this turn gets its command.
+            Ok(Ending::Stuck) if run.options.roll.is_some() => Verdict::Incomplete,
             Ok(Ending::Stuck) if unfinished.iter().all(|result| result.entry.pod.node() != name) => Verdict::Done,
             Err(Stop::Interrupted) => Verdict::Interrupted,
             Err(Stop::Error(_)) => Verdict::Error,

@@ -14,6 +14,7 @@ impl Drain {
         let mut tracked = Tracked::new(entry);
         tracked.may_go_dark = plan.findings.iter().any(|f| f.code == Code::Outage && f.concerns(entry.pod.uid()));
         tracked.heed(plan.findings.iter().find(|finding| finding.is_open() && finding.concerns(entry.pod.uid())));
+        tracked.note_room(inputs.snapshot);
         if let Some(workload) = plan.workloads.get(&entry.workload) {
             self.workloads.entry(entry.workload.clone()).or_insert_with(|| workload.clone());
         }
@@ -29,7 +30,7 @@ impl Drain {
         self.pods.insert(entry.pod.uid().clone(), tracked);
     }
 
-    /// Judges the pods that came after the plan. Returns whether some need a fresh look first.
+    /// Judges the pods that came after the plan, or that it no longer holds for. Returns whether some need a fresh look first.
     pub(super) fn take_in(&mut self, inputs: Inputs<'_>, sight: Sight) -> bool {
         let mut strangers = HashSet::<Str>::new();
         for name in self.names.clone() {
@@ -50,11 +51,11 @@ impl Drain {
             }
         }
         if sight == Sight::Watched {
-            return !strangers.is_empty();
+            return !strangers.is_empty() || self.pods.values().any(|pod| pod.has_lost_its_room(inputs.snapshot));
         }
-        let is_open = |pod: &Tracked| pod.outcome.is_none() && !pod.may_be_leaving() && !pod.is_surged;
-        let to_judge_again =
-            self.pods.iter().filter(|(_, pod)| is_open(pod) && (pod.veto.is_some() || sight == Sight::AfterPause));
+        let is_in_doubt =
+            |pod: &Tracked| pod.veto.is_some() || sight == Sight::AfterPause || pod.has_lost_its_room(inputs.snapshot);
+        let to_judge_again = self.pods.iter().filter(|(_, pod)| pod.can_be_judged_again() && is_in_doubt(pod));
         strangers.extend(to_judge_again.map(|(uid, _)| uid.clone()));
         if !strangers.is_empty() {
             self.judge(inputs, &strangers);
@@ -64,6 +65,12 @@ impl Drain {
 
     fn judge(&mut self, inputs: Inputs<'_>, uids: &HashSet<Str>) {
         let plan = Planner::new(inputs).plan(&self.names);
+        // A newcomer can need a pod of a later stage to move first.
+        for entry in &plan.pods {
+            if let Some(tracked) = self.pods.get_mut(entry.pod.uid()) {
+                tracked.entry.rank.stage = tracked.entry.rank.stage.min(entry.rank.stage);
+            }
+        }
         for entry in plan.pods.iter().filter(|entry| uids.contains(entry.pod.uid())) {
             let uid = entry.pod.uid();
             let was_stranded = self.pods.get(uid).is_some_and(Tracked::is_stranded);
@@ -79,6 +86,7 @@ impl Drain {
             self.findings.extend(findings.iter().copied().cloned());
             self.expect_returns(entry);
             let Some(tracked) = self.pods.get_mut(uid) else { continue };
+            tracked.note_room(inputs.snapshot);
             tracked.heed(findings.into_iter().find(|finding| finding.is_open()));
             if let Some(workload) = self.workloads.get_mut(&entry.workload).filter(|_| is_known_workload) {
                 workload.stranded =

@@ -269,7 +269,7 @@ impl Drain {
         };
         let is_stranded = matches!(outcome, Outcome::Unconfirmed(_)) && (was_counted_on() || tracked.write_off(inputs));
         self.events.push(outcome.event(&tracked.entry.pod));
-        if matches!(outcome, Outcome::Evicted | Outcome::Gone) {
+        if outcome.is_success() {
             self.findings.retain(|finding| !(finding.is_open() && finding.concerns(uid)));
         }
         tracked.finish(outcome, inputs.now);

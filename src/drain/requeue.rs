@@ -10,7 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::completion::{Awaits, Outstanding};
-use super::{Answer, Command, Drain};
+use super::{Answer, Command, Drain, Refusal};
 use crate::event::{Event, EventKind};
 use crate::placement::Company;
 use crate::plan::Inputs;
@@ -22,7 +22,9 @@ const PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Requeues {
-    tries: u32,
+    done: u32,
+    /// In a row.
+    refused: u32,
     /// `None` while a request is under way.
     next_at: Option<Timestamp>,
 }
@@ -43,9 +45,11 @@ impl Drain {
         for item in awaited {
             let Awaits::Replacements(id) = &item.what else { continue };
             let Some(pod) = forgotten(inputs.snapshot, id) else { continue };
-            let state = self.requeues.entry(id.clone()).or_insert(Requeues { tries: 0, next_at: Some(inputs.now) });
-            if state.tries < MOST_TRIES && state.next_at.take_if(|at| *at <= inputs.now).is_some() {
-                state.tries += 1;
+            let state = self
+                .requeues
+                .entry(id.clone())
+                .or_insert(Requeues { next_at: Some(inputs.now), ..Requeues::default() });
+            if state.done < MOST_TRIES && state.next_at.take_if(|at| *at <= inputs.now).is_some() {
                 commands.push(Command::Requeue(item.node.clone(), id.clone(), pod.clone()));
             }
         }
@@ -53,11 +57,19 @@ impl Drain {
     }
 
     pub(super) fn answer_requeue(&mut self, now: Timestamp, node: &str, id: WorkloadId, pod: &Pod, answer: &Answer) {
-        self.requeues.entry(id).or_default().next_at = now.checked_add(PAUSE).ok();
-        if matches!(answer, Answer::Done) {
-            let message = format!("{} had no node yet, and was replaced so that the scheduler tries again", pod.key());
-            self.events.push(Event::on_node(EventKind::Notice, node, message));
-        }
+        let state = self.requeues.entry(id).or_default();
+        let news = match answer {
+            Answer::Refused(Refusal { message, .. }) | Answer::Failed(message) => {
+                state.refused += 1;
+                (state.refused == 1).then(|| format!("has no node yet, and could not be replaced: {message}"))
+            }
+            Answer::Done | Answer::Saved(_) => {
+                (state.done, state.refused) = (state.done + 1, 0);
+                Some("had no node yet, and was replaced so that the scheduler tries again".to_owned())
+            }
+        };
+        state.next_at = now.checked_add(PAUSE * state.refused.clamp(1, 10)).ok();
+        self.events.extend(news.map(|news| Event::on_node(EventKind::Notice, node, format!("{} {news}", pod.key()))));
     }
 
     pub(super) fn is_requeueing(&self) -> bool {

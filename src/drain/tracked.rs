@@ -9,7 +9,7 @@ use super::intake::objection;
 use super::{Refusal, Refuser, Request};
 use crate::event::{Event, EventKind};
 use crate::plan::{Finding, Inputs, PodPlan, Replacement, Role, surge};
-use crate::snapshot::{Key, Pod, WorkloadId};
+use crate::snapshot::{Key, Pod, Snapshot, Str, WorkloadId};
 use crate::text::elapsed;
 
 const FAILURES_TO_BELIEVE: u32 = 3;
@@ -72,6 +72,8 @@ pub(super) struct Tracked {
     pub may_go_dark: bool,
     /// A blocker that a whole plan has found, and that nobody has accepted.
     pub veto: Option<String>,
+    /// Its destination, where that was in service when it was judged.
+    room: Option<Str>,
     /// With the revisions that it was decided on.
     pub in_flight: Option<(Request, Vec<u64>)>,
     pub accepted: Option<Timestamp>,
@@ -104,6 +106,7 @@ impl Tracked {
             was_ready: entry.pod.is_ready(),
             may_go_dark: false,
             veto: None,
+            room: None,
             in_flight: None,
             accepted: None,
             is_uncertain: false,
@@ -128,6 +131,24 @@ impl Tracked {
         if let Some(veto) = self.veto.clone().filter(|_| self.entry.role.stays()) {
             self.outcome = Some(Outcome::Failed(veto));
         }
+    }
+
+    /// It will not be moved, unless the cluster changes.
+    pub fn is_barred(&self) -> bool {
+        self.outcome.as_ref().map_or(self.veto.is_some(), |outcome| !outcome.is_success())
+    }
+
+    pub fn note_room(&mut self, snapshot: &Snapshot) {
+        self.room = self.entry.destination.clone().filter(|node| is_in_service(snapshot, node));
+    }
+
+    /// Whether it must be judged again, as the node that the plan found for it has dropped out.
+    pub fn has_lost_its_room(&self, snapshot: &Snapshot) -> bool {
+        self.can_be_judged_again() && self.room.as_ref().is_some_and(|node| !is_in_service(snapshot, node))
+    }
+
+    pub fn can_be_judged_again(&self) -> bool {
+        self.outcome.is_none() && !self.may_be_leaving() && !self.is_surged
     }
 
     pub fn is_evicting(&self) -> bool {
@@ -201,6 +222,10 @@ impl Tracked {
     pub fn finish(&mut self, outcome: Outcome, now: Timestamp) {
         (self.outcome, self.ended, self.wait) = (Some(outcome), Some(now), None);
     }
+}
+
+fn is_in_service(snapshot: &Snapshot, node: &str) -> bool {
+    snapshot.nodes.named(node).is_some_and(|node| node.is_ready() && !node.spec.unschedulable)
 }
 
 /// What became of a pod, for the report.

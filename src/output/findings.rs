@@ -47,7 +47,7 @@ fn rows<'a>(findings: &[&'a Finding]) -> Vec<Row<'a>> {
 }
 
 /// A glob for some pods of one workload: a lone pod's name, or what the names have in common.
-fn pod_glob(pods: &[&Subject], among_nodes: bool) -> Option<String> {
+fn pod_glob(pods: &[&Subject]) -> Option<String> {
     let (first, rest) = pods.split_first()?;
     let name = first.key.name.as_str();
     let mut stems = name.rmatch_indices('-').map(|(at, _)| &name[..=at]);
@@ -55,7 +55,7 @@ fn pod_glob(pods: &[&Subject], among_nodes: bool) -> Option<String> {
         _ if first.key.to_string().len() > LONG_NAME && first.has_generated_name() => {
             Some(format!("{}-*", first.workload))
         }
-        _ if rest.is_empty() => Some(first.glob(among_nodes)),
+        _ if rest.is_empty() => Some(first.glob()),
         Some(stem) if first.workload.is(Kind::StatefulSet) => Some(format!("{}/{stem}[0-9]*", first.key.namespace)),
         stem => Some(format!("{}/{}*", first.key.namespace, stem.unwrap_or_default())),
     }
@@ -89,9 +89,8 @@ impl Row<'_> {
         shown.chain((rest > 0).then(|| format!("and {rest} more"))).collect()
     }
 
-    fn remedies(&self, layout: &Layout, number: usize, among_nodes: bool) -> Lines {
-        let pods =
-            |group: &Vec<&Finding>| pod_glob(&group.iter().flat_map(|finding| &finding.pod).collect_vec(), among_nodes);
+    fn remedies(&self, layout: &Layout, number: usize) -> Lines {
+        let pods = |group: &Vec<&Finding>| pod_glob(&group.iter().flat_map(|finding| &finding.pod).collect_vec());
         let globs: Vec<_> = self.workloads.iter().filter_map(pods).collect();
         let mut lines = self.first.remedy_lines(if globs.len() > MOST_SUBJECTS { &[] } else { &globs });
         // One line under all the remedies stands for these.
@@ -171,8 +170,7 @@ pub fn sections(layout: &Layout, findings: &[impl Borrow<Finding>], names_nodes:
             .join(", ");
         let leave = format!("For {leavable}, --leave in place of --allow keeps the pods here for a reboot.");
         let leave = (!leavable.is_empty()).then(|| layout.paragraph(&leave, ""));
-        let remedies =
-            actionable.flat_map(|(number, row)| row.remedies(layout, number, names_nodes)).chain(leave).join("\n");
+        let remedies = actionable.flat_map(|(number, row)| row.remedies(layout, number)).chain(leave).join("\n");
         if !remedies.is_empty() {
             blocks.push(format!("{}\n{remedies}", layout.heading("To clear them", Style::new())));
         }

@@ -126,11 +126,7 @@ impl Report {
             context,
             server,
             nodes: account.node_names().into_iter().map(node).collect(),
-            findings: account
-                .findings()
-                .iter()
-                .map(|finding| Finding::new(finding, account.plan.nodes.len() > 1))
-                .collect(),
+            findings: account.findings().iter().map(|finding| Finding::new(finding)).collect(),
             next: account.next.iter().map(|(command, _)| command.clone()).collect(),
         }
     }
@@ -166,7 +162,7 @@ pub(super) fn outcome_of(result: &PodResult) -> (PodOutcome, Option<String>) {
 }
 
 impl Finding {
-    fn new(finding: &plan::Finding, among_nodes: bool) -> Self {
+    fn new(finding: &plan::Finding) -> Self {
         Self {
             code: finding.code,
             severity: finding.severity,
@@ -174,7 +170,7 @@ impl Finding {
             node: finding.node.as_ref().map(ToString::to_string),
             pod: finding.pod_key().map(ToString::to_string),
             message: finding.message.clone(),
-            remedy: finding.remedy(among_nodes),
+            remedy: finding.remedy(),
         }
     }
 }

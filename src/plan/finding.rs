@@ -93,6 +93,8 @@ pub struct Subject {
     pub key: Key,
     pub uid: Str,
     pub workload: WorkloadId,
+    /// Its replacement can land on a node whose turn is still to come.
+    pub may_come_again: bool,
 }
 
 impl Subject {
@@ -101,10 +103,11 @@ impl Subject {
         self.key.name.starts_with(&format!("{}-", self.workload.name)) && !self.workload.is(Kind::StatefulSet)
     }
 
-    /// Its name; or, in a plan of several nodes, a glob that also matches a replacement on a later one.
-    pub fn glob(&self, among_nodes: bool) -> String {
-        match self.key.name.rsplit_once('-').filter(|_| among_nodes && self.has_generated_name()) {
-            Some((stem, _)) => format!("{}/{stem}-*", self.key.namespace),
+    /// Its name, or a glob that also matches its replacement where a roll may meet that.
+    pub fn glob(&self) -> String {
+        let is_generated = self.has_generated_name() && self.workload.built_in_kind().is_some();
+        match self.key.name.rsplit_once('-').filter(|_| self.may_come_again && is_generated) {
+            Some((stem, suffix)) => format!("{}/{stem}-{}", self.key.namespace, "?".repeat(suffix.len())),
             None => self.key.to_string(),
         }
     }
@@ -143,7 +146,8 @@ impl Finding {
     }
 
     pub fn about(self, entry: &PodPlan) -> Self {
-        let subject = Subject { key: entry.pod.key(), uid: entry.pod.uid().clone(), workload: entry.workload.clone() };
+        let (key, uid) = (entry.pod.key(), entry.pod.uid().clone());
+        let subject = Subject { key, uid, workload: entry.workload.clone(), may_come_again: false };
         Self { node: Some(entry.pod.node().clone()), pod: Some(subject), ..self }
     }
 
@@ -207,8 +211,8 @@ impl Finding {
     }
 
     /// The remedies for this one pod, as a sentence.
-    pub fn remedy(&self, among_nodes: bool) -> String {
-        let pods: Vec<_> = self.pod.iter().map(|pod| pod.glob(among_nodes)).collect();
+    pub fn remedy(&self) -> String {
+        let pods: Vec<_> = self.pod.iter().map(Subject::glob).collect();
         let mut sentence = String::new();
         for (paste, effect) in self.remedy_lines(&pods) {
             let separator = if sentence.is_empty() { "" } else { "; or " };

@@ -14,18 +14,17 @@ pub enum Tie {
     Disk(Str),
 }
 
-/// `fits_beside` is whether some other node takes the replacement while the old pods are in place.
+/// `fits_beside` is whether some other node may take the replacement while the old pods are in place.
 pub fn tie(snapshot: &Snapshot, entry: &PodPlan, draining: &[Str], fits_beside: bool) -> Option<Tie> {
     let by_affinity = !fits_beside && is_tied_by_affinity(snapshot, entry, draining);
     by_affinity.then_some(Tie::Affinity).or_else(|| shared_disk(snapshot, entry).map(Tie::Disk))
 }
 
 fn is_tied_by_affinity(snapshot: &Snapshot, entry: &PodPlan, draining: &[Str]) -> bool {
-    let siblings = || snapshot.members(&entry.workload).into_iter().filter(|pod| !pod.is_finished());
-    // After an unfinished drain, some of them are replacements that wait for the rest to go.
-    Company::of_its_kind(snapshot, &entry.pod).is_some()
-        && snapshot.wanted(&entry.workload).unwrap_or_else(|| siblings().count() as u32) > 1
-        && siblings().all(|pod| pod.node().is_empty() || draining.contains(pod.node()))
+    let Some(company) = Company::of_its_kind(snapshot, &entry.pod) else { return false };
+    // After an unfinished drain, the others may be replacements that wait for this one to go.
+    let has_others = company.placed().nth(1).is_some() || snapshot.wanted(&entry.workload) > Some(1);
+    has_others && company.placed().all(|pod| draining.contains(pod.node()))
 }
 
 /// The access mode alone proves nothing, since a volume that needs no attaching does not enforce it.

@@ -4,7 +4,7 @@ use crate::snapshot::{Kind, Pod, WorkloadId};
 use crate::stored::Record;
 use crate::text::elapsed;
 
-use super::Inputs;
+use super::{Inputs, Right};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -35,6 +35,8 @@ pub enum Stay {
     Returned,
     #[strum(to_string = "left on request")]
     ByChoice,
+    #[strum(to_string = "finished, and this user may not remove it")]
+    Finished,
 }
 
 impl Role {
@@ -52,6 +54,9 @@ impl Role {
         }
         let is_awaited = has_drain_label(pod, "wait-completed") || (settings.wait_for_jobs && runs_to_completion(pod));
         match pod.is_finished() {
+            true if inputs.lacks(Right::to_remove_pods(settings), &pod.metadata.namespace) => {
+                Self::Stay(Stay::Finished)
+            }
             true => Self::Remove,
             false if is_awaited && !inputs.is_out_of_reach(pod) => Self::AwaitCompletion,
             false => Self::Move,

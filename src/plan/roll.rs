@@ -17,6 +17,9 @@ pub fn plan(inputs: Inputs<'_>, targets: &[Str], limit: &Limit, resumes: Option<
     let to_do = targets.iter().filter(|name| skip(name).is_none()).cloned().collect_vec();
     let mut plan = Planner::new(inputs).plan_in_turns(&turns::split(nodes, &to_do, limit.of(targets.len())));
     look_past_nodes_that_return(&mut plan);
+    for pod in plan.findings.iter_mut().flat_map(|finding| &mut finding.pod) {
+        pod.may_come_again = to_do.len() > 1 && pod.workload.uid != pod.uid;
+    }
     plan.findings.extend(targets.iter().filter_map(skip));
     // Until then, the plan shows the twins among all the other blockers.
     if !plan.is_blocked() {

@@ -241,8 +241,14 @@ impl<'a> Pass<'a> {
         if entry.moves() && entry.rank.stage > self.open_stage && !self.is_in_the_way(pod) {
             return Next::Wait(Wait::EarlierStage);
         }
-        if let Some(leader) = self.company_yet_to_move(pod) {
-            return Next::Wait(Wait::Company(leader));
+        if pod.has_lost_its_room(inputs.snapshot) {
+            return Next::Wait(Wait::Turn);
+        }
+        if self.would_be_down_for_nothing(pod) {
+            return Next::Wait(Wait::Blocked("it can run nowhere else, and another pod holds up the command".into()));
+        }
+        if let Some(wait) = self.wait_for_company(pod) {
+            return Next::Wait(wait);
         }
         if let Some(next) = inputs.is_serving(&entry.pod).then(|| self.keep_workload_up(pod)).flatten() {
             return next;

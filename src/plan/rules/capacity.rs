@@ -52,7 +52,9 @@ fn settle(planner: &Planner<'_>, entry: &mut PodPlan, placement: Placement, drai
     let local_claims = placement::local_claims(inputs.snapshot, &entry.pod);
     let is_out_of_reach = inputs.is_out_of_reach(&entry.pod);
     let mut findings = Vec::from_iter(return_cause.as_ref().map(returns));
-    let mut has_room_to_surge = true;
+    // No room that may be made or added is beside the old pod.
+    let is_tied_to_a_host = Company::of_its_kind(inputs.snapshot, &entry.pod).is_some_and(|own| own.is_on_one_host());
+    let mut has_room_to_surge = !is_tied_to_a_host;
     let is_known_to_return = return_cause.is_some();
     // Without a template there is no telling whether its controller names the node.
     entry.can_return = is_known_to_return || inputs.snapshot.template_of(&entry.pod).is_none();
@@ -63,10 +65,7 @@ fn settle(planner: &Planner<'_>, entry: &mut PodPlan, placement: Placement, drai
             Replacement::Stranded
         }
         Placement::Fits { node, beside_original } => {
-            let own_kind = Company::of_its_kind(inputs.snapshot, &entry.pod);
-            let new_node_helps = planner.has_autoscaler && !own_kind.as_ref().is_some_and(Company::is_on_one_host);
-            has_room_to_surge = beside_original || new_node_helps;
-            entry.tie = group::tie(inputs.snapshot, entry, draining, beside_original);
+            has_room_to_surge = beside_original || (planner.has_autoscaler && !is_tied_to_a_host);
             entry.destination = Some(node);
             Replacement::Elsewhere
         }
@@ -93,6 +92,9 @@ fn settle(planner: &Planner<'_>, entry: &mut PodPlan, placement: Placement, drai
     };
     if is_out_of_reach && entry.needs_confirmed_stop(inputs.snapshot) {
         entry.replacement = Replacement::Stranded;
+    }
+    if entry.replacement == Replacement::Elsewhere {
+        entry.tie = group::tie(inputs.snapshot, entry, draining, has_room_to_surge);
     }
     entry.can_surge = surge::check(inputs, entry, has_room_to_surge);
     findings

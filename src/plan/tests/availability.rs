@@ -60,12 +60,8 @@ fn a_claim_is_shared_only_where_both_copies_can_mount_it() {
 
 #[test]
 fn pods_that_must_run_together_move_together() {
-    let term = "{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}";
-    let pods =
-        format!("spec: {{affinity: {{podAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}}}");
+    let pods = together("app: web");
     assert_eq!(Cluster::of("ab").deployment("web", "aa", &pods).finds(""), "outage(web-0) outage(web-1)");
-    let autoscaled = Cluster::of("a").node("b", "metadata: {labels: {karpenter.sh/nodepool: main}}");
-    assert_eq!(autoscaled.deployment("web", "a", &pods).actions(""), "evict", "no new node is beside the old pod");
     assert!(Cluster::of("ab").deployment("web", "aa", &pods).plan("").pods.iter().all(|entry| entry.tie.is_some()));
     assert!(
         Cluster::of("ab")
@@ -75,6 +71,29 @@ fn pods_that_must_run_together_move_together() {
             .contains("!pdb-blocked")
     );
     assert_eq!(Cluster::of("ab").deployment("web", "ab", &pods).finds(""), "");
+}
+
+fn together(label: &str) -> String {
+    let term = format!("{{topologyKey: kubernetes.io/hostname, labelSelector: {{matchLabels: {{{label}}}}}}}");
+    format!("spec: {{affinity: {{podAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}}}")
+}
+
+#[test]
+fn no_node_that_an_autoscaler_adds_is_beside_the_old_pod() {
+    for room in ["", "status: {allocatable: {pods: 0}}"] {
+        let patch = format!("metadata: {{labels: {{karpenter.sh/nodepool: main}}}}, {room}");
+        let cluster = |nodes| Cluster::of("a").node("b", &patch).deployment("web", nodes, &together("app: web"));
+        assert_eq!(cluster("a").actions(""), "evict");
+        assert!(cluster("aa").plan("").pods.iter().all(|entry| entry.tie.is_some()));
+    }
+}
+
+#[test]
+fn a_budget_that_spans_a_group_of_workloads_would_stop_it_halfway() {
+    let pods = format!("metadata: {{labels: {{group: g}}}}, {}", together("group: g"));
+    let group = Cluster::of("ab").deployment("one", "a", &pods).deployment("two", "a", &pods);
+    let budget = "spec: {selector: {matchLabels: {group: g}}, maxUnavailable: 1}";
+    assert!(group.add(|s| &mut s.budgets, "group", budget).finds("").contains("!pdb-blocked"));
 }
 
 #[test]

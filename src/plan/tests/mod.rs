@@ -38,9 +38,7 @@ impl Cluster {
             )
         };
         let plan = self.plan(arguments);
-        assert!(
-            plan.findings.iter().filter(|finding| finding.is_open()).all(|finding| !finding.remedy(false).is_empty())
-        );
+        assert!(plan.findings.iter().filter(|finding| finding.is_open()).all(|finding| !finding.remedy().is_empty()));
         plan.findings.iter().filter(|finding| finding.code != Code::PdbPaced).map(brief).sorted().join(" ")
     }
 

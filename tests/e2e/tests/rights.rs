@@ -48,6 +48,15 @@ fn a_missing_right_blocks_before_the_cordon() {
 }
 
 #[test]
+fn a_finished_pod_needs_no_right() {
+    let lab = Lab::crowded([pod("done", "node-a")]);
+    lab.kubelets().finish(&only_pod(&lab, "done"));
+    lab.grant(cordoning());
+    let report = limited(&lab, lab.drain("node-a")).exits(Exit::Done).report();
+    assert_eq!(report.pod("shop/done").action, Action::Leave);
+}
+
+#[test]
 fn the_fewest_rights_drain_by_polling_and_say_what_went_unchecked() {
     let lab = Lab::crowded([deployment("web", 3).starts_in(0.5), deployment("single", 1), daemon_set("agent")]);
     lab.grant(cordoning());

@@ -85,6 +85,7 @@ fn replicas_that_share_an_attached_disk_move_together() {
     lab.plan("node-a").exits(Exit::Done).finds_no("outage", "");
     lab.create(attachment("disk", "node-a"));
     lab.patch_status(Kind::VolumeAttachment, "disk", json!({"attached": true}));
+    wait_until("the plan to see it", || lab.plan("node-a").exits(Exit::Done).stdout.contains("outage"));
     hold_replacements(&lab);
     let mut run = lab.drain("node-a").start();
     run.await_until("both have left", || lab.pods_on("node-a").is_empty());
@@ -97,16 +98,27 @@ fn replicas_that_share_an_attached_disk_move_together() {
 fn a_pod_that_must_run_near_another_does_not_deadlock_with_it() {
     let in_team = |workload: Object| workload.pod_label("team", "shop");
     let shared = object(Kind::PodDisruptionBudget, "team").spec(json!({"selector": {"matchLabels": {"team": "shop"}}}));
-    let lab = Lab::crowded([
-        deployment("proxy", 2).critical(),
-        deployment("client", 2).beside("proxy"),
-        in_team(stateful_set("store", 2)),
-        in_team(deployment("api", 2).beside("store")),
-        shared.max_unavailable(1),
-    ]);
+    let lab = Lab::with([node("node-a"), deployment("proxy", 2).critical(), in_team(stateful_set("store", 2))]);
+    lab.add([deployment("client", 2).beside("proxy"), in_team(deployment("api", 2).beside("store"))]);
+    lab.add([shared.max_unavailable(1), node("node-b"), node("node-c")]);
     lab.drain("node-a").exits(Exit::Done);
     assert_drained(&lab);
     assert_no_outage(&lab);
+}
+
+#[test]
+fn a_pod_whose_destination_drops_out_is_judged_again() {
+    for (lost, exit) in [(&SPARE_NODES[..1], Exit::Done), (&SPARE_NODES[..], Exit::Incomplete)] {
+        let lab = Lab::crowded([pod("slow", "node-a").slow_to_stop(), stateful_set("dns", 1).critical()]);
+        let mut run = start_evicting(&lab, &lab.drain("node-a --force"));
+        lost.iter().for_each(|node| lab.set_cordon(node, true));
+        if lost.len() > 1 {
+            run.await_output("no-capacity");
+        }
+        lab.call(Method::DELETE, &Kind::Pod.path_of("slow"), Some(&json!({"gracePeriodSeconds": 0}))).expect("delete");
+        run.exits(exit);
+        assert_eq!(lab.apps_on("node-a").len(), lost.len() - 1);
+    }
 }
 
 #[test]
