@@ -30,7 +30,8 @@ impl Drain {
         self.pods.insert(entry.pod.uid().clone(), tracked);
     }
 
-    /// Judges the pods that came after the plan, or that it no longer holds for. Returns whether some need a fresh look first.
+    /// Judges the pods that came after the plan, or that it no longer holds for.
+    /// Returns whether some need a fresh look first.
     pub(super) fn take_in(&mut self, inputs: Inputs<'_>, sight: Sight) -> bool {
         let mut strangers = HashSet::<Str>::new();
         for name in self.names.clone() {
