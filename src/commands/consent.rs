@@ -24,6 +24,12 @@ pub struct Agreed {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ask {
+    IfThePlanNeedsIt,
+    Regardless,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Answer {
     Abort,
     Accept,
@@ -33,11 +39,13 @@ enum Answer {
     OneByOne,
 }
 
-pub async fn obtain(run: &mut Run<'_>) -> Result<Agreed, Stop> {
+pub async fn obtain(run: &mut Run<'_>, ask: Ask) -> Result<Agreed, Stop> {
     let reading = first_plan(run).await?;
     let (options, plan) = (run.options, &run.account.plan);
-    let needs_answer = !options.yes
-        && (plan.is_blocked() || plan.changes_anything() || (options.roll.is_some() && !plan.nodes.is_empty()));
+    let flags_change_nodes =
+        options.roll.is_some() || options.restore_on_failure || options.leave_load_balancers.is_some();
+    let would_change = plan.changes_anything() || (flags_change_nodes && !plan.nodes.is_empty());
+    let needs_answer = !run.has_consent && (ask == Ask::Regardless || plan.is_blocked() || would_change);
     let will_ask = needs_answer && prompt::is_possible();
     let render = |layout: &_| output::plan::render(layout, run.account, options.roll.as_ref());
     if will_ask {
@@ -49,17 +57,14 @@ pub async fn obtain(run: &mut Run<'_>) -> Result<Agreed, Stop> {
     if will_ask {
         run.lock.release().await;
         run.watchdog.unless_interrupted(converse(run, &mut agreed)).await?;
+        run.has_consent = true;
         run.watchdog.restart();
     } else if plan.is_blocked() {
         return Err(Stop::Blocked);
     } else if needs_answer {
-        return Err(needs_yes());
+        return Err(Stop::Unasked);
     }
     Ok(agreed)
-}
-
-pub fn needs_yes() -> Stop {
-    Stop::Usage("there is no terminal to ask on; add --yes to go ahead".into())
 }
 
 async fn first_plan(run: &mut Run<'_>) -> Result<Reading, Stop> {
@@ -141,7 +146,8 @@ async fn converse(run: &mut Run<'_>, agreed: &mut Agreed) -> Result<(), Stop> {
     let nodes = if plan.nodes.len() == 1 { some_of(plan.node_names(), 1) } else { count(plan.nodes.len(), "node") };
     let summary = match run.options.roll {
         Some(_) => format!("This drains {nodes} in turn and runs the command on each."),
-        None => format!("This cordons {nodes} and moves {moves}."),
+        None if plan.changes_anything() => format!("This cordons {nodes} and moves {moves}."),
+        None => format!("This finishes the drain of {nodes}."),
     };
     proceed(&summary).await
 }

@@ -7,15 +7,16 @@ use futures::future::join_all;
 use itertools::Itertools;
 use tokio::time::timeout;
 
+use super::consent::{self, Ask};
 use super::driver::Driver;
 use super::follower::Follower;
 use super::turn::{self, Turn};
-use super::{Run, Stop, consent, restore};
+use super::{Run, Stop, restore};
 use crate::cluster::nodes::{self, Cordon};
 use crate::cluster::read::{Depth, Reading};
 use crate::drain::{Drain, Ending, Outcome, Patience};
 use crate::event::{Event, EventKind};
-use crate::output::{self, Verdict};
+use crate::output::{self, Verdict, prompt};
 use crate::plan::targets::Targets;
 use crate::plan::{Finding, Plan, Planner};
 use crate::snapshot::{Kind, Str, WorkloadId};
@@ -25,7 +26,19 @@ use crate::text::{count, quoted};
 const LAST_REPLIES: Duration = Duration::from_secs(1);
 
 pub async fn run(run: &mut Run<'_>) -> Result<Verdict, Stop> {
-    let agreed = consent::obtain(run).await?;
+    match attempt(run, Ask::IfThePlanNeedsIt).await {
+        // It had nothing to ask about, and has since come upon something to change.
+        Err(Stop::Unasked) if prompt::is_possible() => {
+            run.lock.release().await;
+            run.ui.aside(|layout| layout.paragraph("There is more to do than the plan showed.", "") + "\n");
+            attempt(run, Ask::Regardless).await
+        }
+        ending => ending,
+    }
+}
+
+async fn attempt(run: &mut Run<'_>, ask: Ask) -> Result<Verdict, Stop> {
+    let agreed = consent::obtain(run, ask).await?;
     let names = agreed.reading.resolved.nodes.clone();
     if names.is_empty() {
         return Ok(Verdict::Done);
@@ -35,6 +48,9 @@ pub async fn run(run: &mut Run<'_>) -> Result<Verdict, Stop> {
     let plan = plan_again(run, &reading, &names);
     if plan.is_blocked() {
         return Err(Stop::Blocked);
+    }
+    if plan.changes_anything() && !run.has_consent {
+        return Err(Stop::Unasked);
     }
     let result = nodes(run, reading, &plan).await;
     if matches!(result, Err(Stop::Incomplete(_) | Stop::Interrupted)) {
@@ -80,6 +96,9 @@ pub async fn nodes(run: &mut Run<'_>, reading: Reading, plan: &Plan) -> Result<V
     });
     let ending = ending.await;
     run.ui.clear_status();
+    if matches!(ending, Err(Stop::Unasked)) {
+        return Err(Stop::Unasked);
+    }
     if !matches!(ending, Ok(Ending::Drained)) {
         watchdog.clean_up(timeout(LAST_REPLIES, driver.collect_replies(run))).await;
     }

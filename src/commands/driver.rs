@@ -57,7 +57,9 @@ impl Driver {
                 Freshness::Current => Some(Sight::Watched),
                 Freshness::Unknown => None,
             };
-            if let Some(ending) = sight.and_then(|sight| self.step(run, sight)) {
+            if let Some(sight) = sight
+                && let Some(ending) = self.step(run, sight)?
+            {
                 return Ok(ending);
             }
             if shown.is_none_or(|at| at.elapsed() >= STATUS_EVERY) {
@@ -76,9 +78,12 @@ impl Driver {
         }
     }
 
-    fn step(&mut self, run: &Run<'_>, sight: Sight) -> Option<Ending> {
+    fn step(&mut self, run: &Run<'_>, sight: Sight) -> Result<Option<Ending>, Stop> {
         let inputs = run.inputs(self.follower.snapshot());
         let step = self.drain.step(inputs, sight);
+        if !run.has_consent && step.commands.iter().any(|command| !matches!(command, Command::Record(..))) {
+            return Err(Stop::Unasked);
+        }
         for command in step.commands {
             self.requests.spawn(send(
                 run.api.clone(),
@@ -95,7 +100,7 @@ impl Driver {
         if self.drain.expects_change() {
             self.follower.doubt_silence();
         }
-        step.ending
+        Ok(step.ending)
     }
 
     fn take(&mut self, run: &Run<'_>, Reply { command, answer, changed }: Reply) {

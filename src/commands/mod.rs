@@ -25,6 +25,8 @@ use watchdog::Watchdog;
 #[derive(Debug)]
 enum Stop {
     Usage(String),
+    /// Something would change, and nobody has said yes.
+    Unasked,
     Error(anyhow::Error),
     Blocked,
     Incomplete(String),
@@ -47,13 +49,15 @@ const WARNED: &str = "the server sent a warning, and --warnings-as-errors is set
 pub async fn execute(mut options: Options) -> u8 {
     let (ui, mut account) = (Ui::start(options.format), Account::default());
     let ending = dispatch(&mut options, &ui, &mut account).await;
+    let refuse = |message: &str| {
+        ui.clear_status();
+        ui.say(&format!("error: {message}"));
+        USAGE
+    };
     let (verdict, problem) = match ending {
         Ok(verdict) => (verdict, None),
-        Err(Stop::Usage(message)) => {
-            ui.clear_status();
-            ui.say(&format!("error: {message}"));
-            return USAGE;
-        }
+        Err(Stop::Usage(message)) => return refuse(&message),
+        Err(Stop::Unasked) => return refuse("there is no terminal to ask on; add --yes to go ahead"),
         Err(Stop::Error(error)) => (Verdict::Error, Some(format!("{error:#}"))),
         Err(Stop::Incomplete(problem)) => (Verdict::Incomplete, Some(problem)),
         Err(Stop::Blocked) => (Verdict::Blocked, None),

@@ -32,7 +32,7 @@ pub async fn run(run: &mut Run<'_>) -> Result<Verdict, Stop> {
         targets.iter().filter(|node| nodes::has_anything_to_restore(node)).map(|node| node.name()).collect_vec();
     if !run.options.yes && (!touched.is_empty() || !released.is_empty()) {
         if !prompt::is_possible() {
-            return Err(consent::needs_yes());
+            return Err(Stop::Unasked);
         }
         run.ui.aside(|layout| crate::output::plan::source(layout, run.account).join("\n"));
         let pods = if released.is_empty() {

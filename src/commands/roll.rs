@@ -6,8 +6,9 @@ use anyhow::Context;
 use futures::future::try_join_all;
 use itertools::Itertools;
 
+use super::consent::{self, Ask};
 use super::turn::{self, Turn};
-use super::{Run, Stop, consent, drain, service};
+use super::{Run, Stop, drain, service};
 use crate::cli::Roll;
 use crate::cluster::{ApiError, nodes};
 use crate::event::Event;
@@ -16,7 +17,7 @@ use crate::plan::Finding;
 use crate::snapshot::{Node, Store, Str};
 
 pub async fn run(run: &mut Run<'_>, roll: &Roll) -> Result<Verdict, Stop> {
-    let targets = consent::obtain(run).await?.reading.resolved.nodes;
+    let targets = consent::obtain(run, Ask::IfThePlanNeedsIt).await?.reading.resolved.nodes;
     let to_do = run.account.plan.node_names();
     let done = targets.iter().filter(|name| !to_do.contains(name)).cloned().collect();
     let mut progress = Progress {

@@ -23,6 +23,8 @@ pub struct Run<'a> {
     pub lock: Lock,
     /// We have no right to the Lease.
     pub is_without_lock: bool,
+    /// `--yes`, or a yes at the prompt. A run without either may only wait and confirm.
+    pub has_consent: bool,
     /// The options' settings, with the answers given at the prompt.
     pub settings: Arc<Settings>,
     pub access: Arc<Access>,
@@ -60,6 +62,7 @@ impl<'a> Run<'a> {
             api,
             lock,
             is_without_lock: false,
+            has_consent: options.yes,
             settings,
             access: Arc::default(),
             survey: None,

@@ -16,8 +16,33 @@ fn without_a_terminal_or_yes_nothing_changes() {
     lab.safe_drain("node-a").stdin("yes\n").exits(Exit::Usage).says("--yes");
     assert_untouched(&lab);
     lab.drain("node-a").exits(Exit::Done);
-    lab.safe_drain("node-a --restore").exits(Exit::Usage);
+    lab.safe_drain("node-a").exits(Exit::Done);
+    for change in ["--restore", "--restore-on-failure", "--leave-load-balancers 1s"] {
+        lab.safe_drain("node-a").args(change).exits(Exit::Usage);
+    }
     assert!(lab.is_cordoned("node-a"));
+}
+
+#[test]
+fn a_run_that_only_waits_evicts_no_late_pod_unasked() {
+    let lab = Lab::crowded([deployment("single", 1)]);
+    hold_replacements(&lab);
+    lab.drain("node-a --no-surge --no-wait-ready").exits(Exit::Done);
+    let wait = || {
+        let mut run = lab.safe_drain("node-a --force").start();
+        run.await_output("not ready");
+        run
+    };
+    let mut unattended = wait();
+    lab.create(pod("latecomer", "node-a"));
+    unattended.exits(Exit::Usage).says("--yes");
+    assert_eq!(lab.apps_on("node-a"), ["latecomer"]);
+
+    lab.delete(Kind::Pod, "latecomer");
+    wait_until("it to go", || lab.pods_on("node-a").is_empty());
+    let mut undisturbed = wait();
+    let_replacements_start(&lab);
+    undisturbed.exits(Exit::Done);
 }
 
 #[test]

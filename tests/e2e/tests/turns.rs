@@ -36,6 +36,28 @@ fn a_second_run_names_the_holder_waits_and_plans_afresh() {
 }
 
 #[test]
+fn a_run_with_nothing_to_ask_does_ask_if_the_node_is_restored_while_it_waits() {
+    let lab = web();
+    lab.drain("node-a").exits(Exit::Done);
+    let restore_meanwhile = |start: fn(&Invocation) -> Run| {
+        lab.patch(Kind::Lease, LOCK, json!({"spec": held_by_colleague()}));
+        let mut run = start(&lab.safe_drain("node-a"));
+        run.await_output("colleague");
+        lab.drain("node-a --restore").exits(Exit::Done);
+        lab.delete(Kind::Lease, LOCK);
+        run
+    };
+    let mut attended = restore_meanwhile(|drain| drain.start_on_terminal(80));
+    attended.await_output("Proceed?");
+    assert!(!lab.is_cordoned("node-a"));
+    attended.answer("Proceed?", "y").exits(Exit::Done);
+    assert_drained(&lab);
+
+    restore_meanwhile(Invocation::start).exits(Exit::Usage).says("--yes");
+    assert_no_trace(&lab);
+}
+
+#[test]
 fn another_lock_can_be_named_and_restore_takes_none() {
     let lab = web();
     lab.create(object(Kind::Lease, LOCK).spec(held_by_colleague()));
