@@ -213,11 +213,7 @@ fn apply(run: &mut Run<'_>, agreed: &mut Agreed, answer: Answer, findings: &[&Fi
     Ok(())
 }
 
-/// A script meets other pods than these, so a generated name stands for its workload.
+/// A script meets the replacements of these pods.
 fn rule_for(code: Code, pod: Option<&Subject>) -> String {
-    match pod {
-        Some(pod) if pod.has_generated_name() => format!("{code}={}-*", pod.workload),
-        Some(pod) => format!("{code}={}", pod.key),
-        None => code.to_string(),
-    }
+    pod.map_or_else(|| code.to_string(), |pod| format!("{code}={}", pod.glob_with_replacements()))
 }

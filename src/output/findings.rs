@@ -8,15 +8,13 @@ use itertools::Itertools;
 
 use super::Layout;
 use super::layout::{Lines, folded, line};
-use crate::plan::{Code, Finding, Remedy, Severity, Subject};
+use crate::plan::{Code, Finding, Remedy, Severity, globs};
 use crate::snapshot::Kind;
 use crate::text::{count, some_of};
 
 /// The width that must be left beside the longest name for a table of that many columns.
 const ROOM_FOR_FOUR: usize = 85;
 const ROOM_FOR_THREE: usize = 54;
-/// Beyond this a pod's name does not fit one line with its flag.
-const LONG_NAME: usize = 48;
 const MOST_SUBJECTS: usize = 5;
 
 /// The findings of one code that say the same, workload by workload.
@@ -44,21 +42,6 @@ fn rows<'a>(findings: &[&'a Finding]) -> Vec<Row<'a>> {
         rows[at].workloads.push(group);
     }
     rows
-}
-
-/// A glob for some pods of one workload: a lone pod's name, or what the names have in common.
-fn pod_glob(pods: &[&Subject]) -> Option<String> {
-    let (first, rest) = pods.split_first()?;
-    let name = first.key.name.as_str();
-    let mut stems = name.rmatch_indices('-').map(|(at, _)| &name[..=at]);
-    match stems.find(|stem| rest.iter().all(|pod| pod.key.name.starts_with(stem))) {
-        _ if first.key.to_string().len() > LONG_NAME && first.has_generated_name() => {
-            Some(format!("{}-*", first.workload))
-        }
-        _ if rest.is_empty() => Some(first.glob()),
-        Some(stem) if first.workload.is(Kind::StatefulSet) => Some(format!("{}/{stem}[0-9]*", first.key.namespace)),
-        stem => Some(format!("{}/{}*", first.key.namespace, stem.unwrap_or_default())),
-    }
 }
 
 fn nodes_of(group: &[&Finding]) -> String {
@@ -89,10 +72,12 @@ impl Row<'_> {
         shown.chain((rest > 0).then(|| format!("and {rest} more"))).collect()
     }
 
-    fn remedies(&self, layout: &Layout, number: usize) -> Lines {
-        let pods = |group: &Vec<&Finding>| pod_glob(&group.iter().flat_map(|finding| &finding.pod).collect_vec());
-        let globs: Vec<_> = self.workloads.iter().filter_map(pods).collect();
-        let mut lines = self.first.remedy_lines(if globs.len() > MOST_SUBJECTS { &[] } else { &globs });
+    /// The bare code would clear its other rows too, so it stands for a long list only where there are none.
+    fn remedies(&self, layout: &Layout, number: usize, is_alone_of_its_code: bool) -> Lines {
+        let pods = |group: &Vec<&Finding>| globs::for_pods(&group.iter().flat_map(|it| &it.pod).collect_vec());
+        let is_bare = is_alone_of_its_code && self.workloads.len() > MOST_SUBJECTS;
+        let globs = if is_bare { Vec::new() } else { self.workloads.iter().flat_map(pods).collect() };
+        let mut lines = self.first.remedy_lines(&globs);
         // One line under all the remedies stands for these.
         if !layout.shows_all && self.can_leave() {
             lines.retain(|(paste, _)| !paste.as_ref().is_some_and(|paste| paste.starts_with("--leave")));
@@ -170,7 +155,9 @@ pub fn sections(layout: &Layout, findings: &[impl Borrow<Finding>], names_nodes:
             .join(", ");
         let leave = format!("For {leavable}, --leave in place of --allow keeps the pods here for a reboot.");
         let leave = (!leavable.is_empty()).then(|| layout.paragraph(&leave, ""));
-        let remedies = actionable.flat_map(|(number, row)| row.remedies(layout, number)).chain(leave).join("\n");
+        let rows_of = rows.iter().counts_by(|row| row.first.code);
+        let remedies = actionable.flat_map(|(number, row)| row.remedies(layout, number, rows_of[&row.first.code] == 1));
+        let remedies = remedies.chain(leave).join("\n");
         if !remedies.is_empty() {
             blocks.push(format!("{}\n{remedies}", layout.heading("To clear them", Style::new())));
         }

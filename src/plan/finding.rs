@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::PodPlan;
-use crate::snapshot::{Key, Kind, Node, Str, WorkloadId};
+use crate::snapshot::{Key, Node, Str, WorkloadId};
 use crate::text::quoted;
 
 #[derive(
@@ -97,22 +97,6 @@ pub struct Subject {
     pub may_come_again: bool,
 }
 
-impl Subject {
-    /// Its replacement will have another name, which starts with the workload's.
-    pub fn has_generated_name(&self) -> bool {
-        self.key.name.starts_with(&format!("{}-", self.workload.name)) && !self.workload.is(Kind::StatefulSet)
-    }
-
-    /// Its name, or a glob that also matches its replacement where a roll may meet that.
-    pub fn glob(&self) -> String {
-        let is_generated = self.has_generated_name() && self.workload.built_in_kind().is_some();
-        match self.key.name.rsplit_once('-').filter(|_| self.may_come_again && is_generated) {
-            Some((stem, suffix)) => format!("{}/{stem}-{}", self.key.namespace, "?".repeat(suffix.len())),
-            None => self.key.to_string(),
-        }
-    }
-}
-
 /// One way to clear a finding, and what it costs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Remedy {
@@ -191,14 +175,13 @@ impl Finding {
 
     /// Each remedy as text to paste and what it does, for the pods that these globs match.
     pub fn remedy_lines(&self, pods: &[String]) -> Vec<(Option<String>, String)> {
-        let rules = match pods {
-            [] => self.code.to_string(),
-            _ => pods.iter().map(|pods| format!("{}={pods}", self.code)).join(","),
+        let flags = |flag: &str| match pods {
+            [] => format!("{flag} {}", self.code),
+            _ => pods.iter().map(|pods| format!("{flag} {}", quoted(&format!("{}={pods}", self.code)))).join(" "),
         };
-        let rules = quoted(&rules);
         let line = |remedy: &Remedy| match remedy {
-            Remedy::Allow(effect) => (Some(format!("--allow {rules}")), (*effect).into()),
-            Remedy::Leave => (Some(format!("--leave {rules}")), "keep it here for a reboot".into()),
+            Remedy::Allow(effect) => (Some(flags("--allow")), (*effect).into()),
+            Remedy::Leave => (Some(flags("--leave")), "keep it here for a reboot".into()),
             Remedy::Surge => (Some("--surge".into()), "start the replacement first".into()),
             Remedy::Flag(flag, effect) => (Some((*flag).into()), (*effect).into()),
             Remedy::Run(command, effect) => (Some(command.clone()), (*effect).into()),

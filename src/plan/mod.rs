@@ -4,6 +4,7 @@ mod availability;
 pub mod budgets;
 mod census;
 mod finding;
+pub mod globs;
 mod group;
 mod inputs;
 pub mod needs;

@@ -75,6 +75,36 @@ fn an_accepted_blocker_is_echoed_as_flags() {
     assert_drained(&lab);
 }
 
+/// The workloads that still block once these flags are given.
+fn still_blocked(lab: &Lab, flags: &str) -> Vec<String> {
+    let report = lab.plan("node-a").args(flags).exits(Exit::Blocked).report();
+    report.open_blockers().filter_map(|finding| finding.pod.clone()).collect()
+}
+
+#[test]
+fn the_echoed_flags_cover_replacements_and_no_namesake() {
+    let lab = Lab::with([node("node-a"), with_data("web")]);
+    let mut run = lab.safe_drain("node-a --allow no-capacity").env("NO_COLOR", "1").start_on_terminal(160);
+    let screen = run.answer("bort", DOWN).answer("Proceed?", "n").exits(Exit::Declined).stdout;
+    let flags = screen.lines().find_map(|line| line.trim().strip_prefix("--yes ")).expect("flags");
+    lab.delete(Kind::Pod, only_pod(&lab, "web").name());
+    lab.add([stateful_set("web-db", 1).empty_dir("/data")]);
+    assert_eq!(still_blocked(&lab, &format!("{flags} --allow no-capacity")), ["shop/web-db-0"]);
+}
+
+#[test]
+fn a_rows_remedy_clears_that_row_and_no_other() {
+    let long = "a-deployment-whose-name-goes-on-and-on";
+    for names in [vec![long], vec!["a", "b", "c", "d", "e", "f"]] {
+        let database = format!("{}-db", names[0]);
+        let caches = names.iter().map(|name| deployment(name, 2).empty_dir("/cache"));
+        let lab = Lab::crowded(caches.chain([stateful_set(&database, 1).empty_dir("/data")]));
+        let plan = lab.safe_drain("node-a --plan").exits(Exit::Blocked).stdout.replace("\\\n", "");
+        let remedy = plan.lines().find_map(|line| line.strip_prefix(" 1  --")).expect("a remedy");
+        assert_eq!(still_blocked(&lab, &format!("--{remedy}")), [format!("shop/{database}-0")], "{plan}");
+    }
+}
+
 #[test]
 fn an_answer_does_not_cover_a_late_pod_with_the_same_finding() {
     let lab = Lab::crowded([pod("shown", "node-a")]);
