@@ -17,6 +17,9 @@ use crate::stored::Record;
 use crate::text::elapsed;
 
 const STATUS_EVERY: Duration = Duration::from_millis(200);
+/// A step looks at every pod. Resting this many times as long after it lets a burst of events share the next.
+const REST_PER_STEP: u32 = 12;
+const LONGEST_REST: Duration = Duration::from_millis(25);
 
 pub struct Driver {
     pub drain: Drain,
@@ -57,6 +60,7 @@ impl Driver {
                 Freshness::Current => Some(Sight::Watched),
                 Freshness::Unknown => None,
             };
+            let started = Instant::now();
             if let Some(sight) = sight
                 && let Some(ending) = self.step(run, sight)?
             {
@@ -68,7 +72,10 @@ impl Driver {
                 run.ui.status(status);
                 shown = Some(Instant::now());
             }
+            tokio::time::sleep((started.elapsed() * REST_PER_STEP).min(LONGEST_REST)).await;
             tokio::select! {
+                // What the watches brought during the rest must be in the next step, as must the replies.
+                biased;
                 () = self.follower.changed() => {}
                 Some(Ok(reply)) = self.requests.join_next() => self.take(run, reply),
             }
