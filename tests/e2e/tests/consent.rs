@@ -75,7 +75,7 @@ fn an_accepted_blocker_is_echoed_as_flags() {
     assert_drained(&lab);
 }
 
-/// The workloads that still block once these flags are given.
+/// The pods that still block once these flags are given.
 fn still_blocked(lab: &Lab, flags: &str) -> Vec<String> {
     let report = lab.plan("node-a").args(flags).exits(Exit::Blocked).report();
     report.open_blockers().filter_map(|finding| finding.pod.clone()).collect()
