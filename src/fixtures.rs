@@ -63,9 +63,9 @@ impl Cluster {
         self
     }
 
-    /// A budget for the app of the same name, whose status is still to be worked out.
-    pub fn budget(self, app: &str, spec: &str) -> Self {
-        self.add(|s| &mut s.budgets, app, &format!("spec: {{selector: {{matchLabels: {{app: {app}}}}}, {spec}}}"))
+    /// A PDB for the app of the same name, whose status is still to be worked out.
+    pub fn pdb(self, app: &str, spec: &str) -> Self {
+        self.add(|s| &mut s.pdbs, app, &format!("spec: {{selector: {{matchLabels: {{app: {app}}}}}, {spec}}}"))
     }
 
     pub fn bare(self, name: &str, node: char, patch: &str) -> Self {

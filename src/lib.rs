@@ -7,6 +7,7 @@ pub mod connect;
 mod drain;
 pub mod dump;
 mod event;
+pub mod finding;
 #[cfg(test)]
 mod fixtures;
 mod memo;

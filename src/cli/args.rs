@@ -98,7 +98,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", help_heading = CONSENT)]
     pub policy: Vec<PathBuf>,
 
-    /// Start replacements first also to open shut budgets and to go faster
+    /// Start replacements first also to open shut PDBs and to go faster
     #[arg(long, go_bool(), help_heading = MOVING)]
     pub surge: bool,
     /// Never start a replacement first, even to avoid an outage
@@ -152,7 +152,7 @@ pub struct Args {
     /// Allow local-storage and local-scratch
     #[arg(long, alias = "delete-local-data", go_bool(), help_heading = KUBECTL)]
     pub delete_emptydir_data: bool,
-    /// Delete pods instead of evicting them, which bypasses their budgets
+    /// Delete pods instead of evicting them, which bypasses their PDBs
     #[arg(long, go_bool(), help_heading = KUBECTL)]
     pub disable_eviction: bool,
     /// Changes nothing: DaemonSet pods always stay

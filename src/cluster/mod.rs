@@ -2,14 +2,15 @@
 
 pub mod access;
 mod api;
+pub mod cache;
 mod clock;
-pub mod follow;
 mod list;
 pub mod lock;
 pub mod manifests;
 pub mod nodes;
 pub mod pods;
 pub mod read;
+pub mod watch;
 
 pub use api::{Api, ApiError, Path};
 pub use list::Query;

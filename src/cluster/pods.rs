@@ -83,7 +83,7 @@ pub fn refusal(error: &ApiError) -> Refusal {
             || message.starts_with("poddisruptionbudget") =>
         {
             message = cause("DisruptionBudget").map_or(message, |cause| cause.message.clone());
-            Refuser::Budget
+            Refuser::Pdb
         }
         _ if message.contains("failed calling webhook") => Refuser::Admission,
         Some(403) => Refuser::Authorizer,

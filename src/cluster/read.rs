@@ -54,24 +54,24 @@ pub struct Reading {
     pub snapshot: Snapshot,
     pub resolved: Resolved,
     /// For each kind that was read, where a watch must start so as to miss nothing.
-    pub revisions: BTreeMap<Kind, u64>,
+    pub resource_versions: BTreeMap<Kind, u64>,
 }
 
 /// A finished list, ready to be put into a snapshot.
 struct Listed {
     kind: Kind,
-    revision: Option<u64>,
+    resource_version: Option<u64>,
     put: Box<dyn FnOnce(&mut Snapshot) + Send>,
 }
 
 impl Listed {
     fn new<T: Object>(kind: Kind, slot: Slot<T>, page: super::list::Page<T>) -> Self {
-        let revision = Some(page.metadata.resource_version.parse().unwrap_or(0));
+        let resource_version = Some(page.metadata.resource_version.parse().unwrap_or(0));
         let put = move |snapshot: &mut Snapshot| {
             slot(snapshot).mark_known();
             page.into_items().into_iter().for_each(|object| slot(snapshot).insert(object));
         };
-        Self { kind, revision, put: Box::new(put) }
+        Self { kind, resource_version, put: Box::new(put) }
     }
 }
 
@@ -94,7 +94,7 @@ impl KindVisitor for Unreadable {
     fn visit<T: Object>(self, slot: Slot<T>) -> Listed {
         Listed {
             kind: self.0,
-            revision: None,
+            resource_version: None,
             put: Box::new(move |snapshot| *slot(snapshot) = Store::unreadable(self.1)),
         }
     }
@@ -113,9 +113,12 @@ pub async fn read(api: &Api, scope: &Scope, earlier: Option<&Snapshot>) -> anyho
 
 impl Reading {
     fn add(&mut self, lists: impl IntoIterator<Item = Listed>) {
-        for Listed { kind, revision, put } in lists {
-            if let Some(revision) = revision {
-                self.revisions.entry(kind).and_modify(|oldest| *oldest = revision.min(*oldest)).or_insert(revision);
+        for Listed { kind, resource_version, put } in lists {
+            if let Some(resource_version) = resource_version {
+                self.resource_versions
+                    .entry(kind)
+                    .and_modify(|oldest| *oldest = resource_version.min(*oldest))
+                    .or_insert(resource_version);
             }
             put(&mut self.snapshot);
         }
@@ -197,7 +200,7 @@ impl Reader<'_> {
             let (namespace, name) = AUTOSCALER_STATUS;
             (query.namespace, query.fields) = (namespace.into(), Some(format!("metadata.name={name}")));
         }
-        // Going on without budgets because of a hiccup would make the plan untrue, so only a firm no is a gap.
+        // Going on without PDBs because of a hiccup would make the plan untrue, so only a firm no is a gap.
         match self.fetch(query).await {
             Err(error) if earlier != Some(None) && (error.is(403) || error.is(404)) => {
                 Ok(kind.dispatch(Unreadable(kind, if error.is(403) { "forbidden" } else { "not served" }.into())))

@@ -77,7 +77,7 @@ async fn first_plan(run: &mut Run<'_>) -> Result<Reading, Stop> {
     let (mut reading, holder) = watchdog.while_reading(first_look).await?;
     replan(run, &reading)?;
     run.account.note_missing(&reading.resolved.missing, Verdict::Done);
-    // What another run does shuts budgets and takes up room for a while, which is no reason to give up.
+    // What another run does shuts PDBs and takes up room for a while, which is no reason to give up.
     let open = run.account.plan.findings.iter().filter(|finding| finding.is_open());
     let may_pass = open.map(|finding| finding.code.can_pass_with_time()).all_equal_value() == Ok(true);
     let names = run.account.plan.node_names();

@@ -9,9 +9,9 @@ use tokio::time::timeout;
 
 use super::consent::{self, Ask};
 use super::driver::Driver;
-use super::follower::Follower;
 use super::turn::{self, Turn};
 use super::{Run, Stop, restore};
+use crate::cluster::cache::Cache;
 use crate::cluster::nodes::{self, Cordon};
 use crate::cluster::read::{Depth, Reading};
 use crate::drain::{Drain, Ending, Outcome, Patience};
@@ -88,8 +88,8 @@ pub async fn nodes(run: &mut Run<'_>, reading: Reading, plan: &Plan) -> Result<V
     let drain = Drain::new(run.inputs(&reading.snapshot), plan, patience(run, plan));
     let owners = [Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::ReplicationController];
     let kinds = [[Kind::Node, Kind::Pod, Kind::PodDisruptionBudget, Kind::VolumeAttachment], owners].concat();
-    let follower = Follower::start(&run.api, run.scope(Targets::named(&names), Depth::Exact), kinds, reading);
-    let mut driver = Driver::new(drain, follower);
+    let cache = Cache::start(&run.api, run.scope(Targets::named(&names), Depth::Exact), kinds, reading);
+    let mut driver = Driver::new(drain, cache);
     let ending = watchdog.guard(async {
         cordon(run, &mut driver, plan).await?;
         driver.drive(run).await
@@ -144,7 +144,7 @@ async fn cordon(run: &Run<'_>, driver: &mut Driver, plan: &Plan) -> anyhow::Resu
         nodes::cordon(&run.api, &entry.node, Cordon { by: &run.who, leaves_load_balancers, pods })
     });
     for (entry, cordoned) in plan.nodes.iter().zip(join_all(cordons).await) {
-        let (name, store) = (entry.node.name(), &mut driver.follower.snapshot_mut().nodes);
+        let (name, store) = (entry.node.name(), &mut driver.cache.snapshot_mut().nodes);
         let Some(node) = cordoned.with_context(|| format!("cannot cordon {name}"))? else {
             store.forget(&entry.node.metadata.key());
             continue;
@@ -162,9 +162,9 @@ async fn cordon(run: &Run<'_>, driver: &mut Driver, plan: &Plan) -> anyhow::Resu
 }
 
 fn record_outcome(run: &mut Run<'_>, driver: &Driver, names: &[Str], ending: Result<Ending, Stop>) -> Option<Stop> {
-    let inputs = run.inputs(driver.follower.snapshot());
+    let inputs = run.inputs(driver.cache.snapshot());
     let (results, mut waiting) = (driver.drain.results(inputs), driver.drain.waiting_besides_pods(inputs));
-    waiting.extend(driver.follower.trouble());
+    waiting.extend(driver.cache.trouble());
     let unfinished =
         results.iter().filter(|result| !result.outcome.as_ref().is_some_and(Outcome::is_success)).collect_vec();
     for name in names {
@@ -180,7 +180,7 @@ fn record_outcome(run: &mut Run<'_>, driver: &Driver, names: &[Str], ending: Res
         if verdict == Verdict::Done {
             run.ui.event(&Event::on_node(EventKind::Drained, name, "drained"));
         }
-        let is_deleted = driver.follower.snapshot().nodes.named(name).is_none();
+        let is_deleted = driver.cache.snapshot().nodes.named(name).is_none();
         run.account.set(name, verdict, is_deleted.then(|| "the Node was deleted meanwhile".into()));
     }
     let stop = match ending {

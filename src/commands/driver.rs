@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
 
-use super::follower::{Follower, Freshness};
 use super::turn::{self, Pause};
 use super::undo::{self, UndoError};
 use super::{Run, Stop};
+use crate::cluster::cache::{Cache, Freshness};
 use crate::cluster::pods::{self, Removal};
 use crate::cluster::{Api, ApiError, manifests, nodes};
-use crate::drain::{Answer, Command, Drain, Ending, Request, Sight};
+use crate::drain::{Answer, Command, Consistency, Drain, Ending, Request};
 use crate::snapshot::{Node, Pod, Snapshot};
 use crate::stored::Record;
 use crate::text::elapsed;
@@ -23,7 +23,7 @@ const LONGEST_REST: Duration = Duration::from_millis(25);
 
 pub struct Driver {
     pub drain: Drain,
-    pub follower: Follower,
+    pub cache: Cache,
     requests: JoinSet<Reply>,
 }
 
@@ -41,34 +41,34 @@ enum Changed {
 }
 
 impl Driver {
-    pub fn new(drain: Drain, follower: Follower) -> Self {
-        Self { drain, follower, requests: JoinSet::new() }
+    pub fn new(drain: Drain, cache: Cache) -> Self {
+        Self { drain, cache, requests: JoinSet::new() }
     }
 
     pub async fn drive(&mut self, run: &mut Run<'_>) -> Result<Ending, Stop> {
-        let mut after_reading = Sight::Fresh;
+        let mut after_reading = Consistency::Fresh;
         let mut shown: Option<Instant> = None;
         loop {
             if !run.is_without_lock && !run.lock.is_held() {
-                self.follower.distrust("the lock could not be renewed in time".into());
+                self.cache.distrust("the lock could not be renewed in time".into());
                 turn::take_lock(run, &mut Pause::default()).await?;
-                after_reading = Sight::AfterPause;
+                after_reading = Consistency::AfterPause;
             }
-            let sight = match self.follower.refresh().await {
+            let consistency = match self.cache.refresh().await {
                 _ if !run.is_without_lock && !run.lock.is_held() => continue,
-                Freshness::JustRead => Some(std::mem::replace(&mut after_reading, Sight::Fresh)),
-                Freshness::Current => Some(Sight::Watched),
+                Freshness::JustRead => Some(std::mem::replace(&mut after_reading, Consistency::Fresh)),
+                Freshness::Current => Some(Consistency::Watched),
                 Freshness::Unknown => None,
             };
             let started = Instant::now();
-            if let Some(sight) = sight
-                && let Some(ending) = self.step(run, sight)?
+            if let Some(consistency) = consistency
+                && let Some(ending) = self.step(run, consistency)?
             {
                 return Ok(ending);
             }
             if shown.is_none_or(|at| at.elapsed() >= STATUS_EVERY) {
-                let mut status = self.drain.status(run.inputs(self.follower.snapshot()));
-                status.waiting.splice(..0, self.follower.trouble());
+                let mut status = self.drain.status(run.inputs(self.cache.snapshot()));
+                status.waiting.splice(..0, self.cache.trouble());
                 run.ui.status(status);
                 shown = Some(Instant::now());
             }
@@ -76,7 +76,7 @@ impl Driver {
             tokio::select! {
                 // What the watches brought during the rest must be in the next step, as must the replies.
                 biased;
-                () = self.follower.changed() => {}
+                () = self.cache.changed() => {}
                 Some(Ok(reply)) = self.requests.join_next() => self.take(run, reply),
             }
             while let Some(Ok(reply)) = self.requests.try_join_next() {
@@ -85,9 +85,9 @@ impl Driver {
         }
     }
 
-    fn step(&mut self, run: &Run<'_>, sight: Sight) -> Result<Option<Ending>, Stop> {
-        let inputs = run.inputs(self.follower.snapshot());
-        let step = self.drain.step(inputs, sight);
+    fn step(&mut self, run: &Run<'_>, consistency: Consistency) -> Result<Option<Ending>, Stop> {
+        let inputs = run.inputs(self.cache.snapshot());
+        let step = self.drain.step(inputs, consistency);
         if !run.has_consent && step.commands.iter().any(|command| !matches!(command, Command::Record(..))) {
             return Err(Stop::Unasked);
         }
@@ -102,10 +102,10 @@ impl Driver {
         self.drain.take_events().iter().for_each(|event| run.ui.event(event));
         run.watchdog.progress(elapsed(self.drain.last_progress(), inputs.now));
         if step.wants_fresh_look {
-            self.follower.ask_for_read();
+            self.cache.ask_for_read();
         }
         if self.drain.expects_change() {
-            self.follower.doubt_silence();
+            self.cache.doubt_silence();
         }
         Ok(step.ending)
     }
@@ -113,10 +113,10 @@ impl Driver {
     fn take(&mut self, run: &Run<'_>, Reply { command, answer, changed }: Reply) {
         match changed {
             Changed::Nothing => {}
-            Changed::Node(node) => self.follower.snapshot_mut().nodes.refresh(node),
-            Changed::Pod(pod) => self.follower.snapshot_mut().pods.refresh(pod),
+            Changed::Node(node) => self.cache.snapshot_mut().nodes.refresh(node),
+            Changed::Pod(pod) => self.cache.snapshot_mut().pods.refresh(pod),
         }
-        self.drain.answer(run.inputs(self.follower.snapshot()), command, answer);
+        self.drain.answer(run.inputs(self.cache.snapshot()), command, answer);
     }
 
     /// Hears out the requests that are still under way, so that the report and the undoing know of them.

@@ -3,7 +3,6 @@
 mod consent;
 mod drain;
 mod driver;
-mod follower;
 mod maintenance;
 mod preview;
 mod restore;

@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use futures::future::{join_all, try_join_all};
 use serde::de::IgnoredAny;
 
-use super::follower::{Follower, Freshness};
 use super::{Run, Stop, maintenance};
 use crate::cli::Roll;
+use crate::cluster::cache::{Cache, Freshness};
 use crate::cluster::read::{Depth, Reading};
 use crate::cluster::{Api, ApiError, Path, Query, nodes};
 use crate::drain::comeback::{self, Comeback, Sighting};
@@ -214,14 +214,14 @@ pub async fn await_recovery(run: &mut Run<'_>, workloads: &[(WorkloadId, u32)]) 
         .into_iter()
         .chain(scope.also.iter().filter_map(WorkloadId::built_in_kind))
         .collect();
-    let mut follower = Follower::start(&run.api, scope, kinds, Reading::default());
-    follower.distrust("reading the cluster".into());
+    let mut cache = Cache::start(&run.api, scope, kinds, Reading::default());
+    cache.distrust("reading the cluster".into());
     let (started, watchdog) = (Instant::now(), run.watchdog.restarted());
     let (mut waiting, mut fewest) = (Vec::new(), u32::MAX);
     let recovery = watchdog.guard(async {
         loop {
-            if !matches!(follower.refresh().await, Freshness::Unknown) {
-                let inputs = run.inputs(follower.snapshot());
+            if !matches!(cache.refresh().await, Freshness::Unknown) {
+                let inputs = run.inputs(cache.snapshot());
                 let short = workloads.iter().map(|(id, had)| {
                     (id, completion::shortfall(inputs.snapshot, id, *had, |pod| inputs.is_serving(pod)))
                 });
@@ -242,11 +242,11 @@ pub async fn await_recovery(run: &mut Run<'_>, workloads: &[(WorkloadId, u32)]) 
                 waiting = short.into_iter().map(item).collect();
             }
             run.ui.status(Status {
-                waiting: follower.trouble().into_iter().chain(waiting.clone()).collect(),
+                waiting: cache.trouble().into_iter().chain(waiting.clone()).collect(),
                 ..Status::default()
             });
-            follower.doubt_silence();
-            follower.changed().await;
+            cache.doubt_silence();
+            cache.changed().await;
         }
     });
     let result = recovery.await;

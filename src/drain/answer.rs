@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use super::tracked::Retry;
 use super::{Command, Drain, Outcome, Request};
 use crate::event::{Event, EventKind};
-use crate::plan::{Inputs, budgets};
+use crate::plan::{Inputs, pdbs};
 use crate::snapshot::{Pod, Str};
 use crate::stored::PodRecord;
 
-/// A watched budget tells when it opens, so this is only a safety net.
+/// A watched PDB tells when it opens, so this is only a safety net.
 const SLOW_RETRY: Duration = Duration::from_secs(20);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
@@ -37,8 +37,8 @@ pub struct Refusal {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refuser {
-    Budget,
-    /// Several budgets select the pod, which no room in them can mend.
+    Pdb,
+    /// Several PDBs select the pod, which no room in them can mend.
     Overlap,
     /// A webhook or an admission policy. It may be an operator that is taking over.
     Admission,
@@ -58,15 +58,15 @@ impl Refuser {
         matches!(self, Self::Admission | Self::Overlap)
     }
 
-    /// Whether a change to the pod or its budgets is a reason to ask again at once.
+    /// Whether a change to the pod or its PDBs is a reason to ask again at once.
     pub(super) fn follows_state(self) -> bool {
-        matches!(self, Self::Budget | Self::Overlap | Self::Conflict)
+        matches!(self, Self::Pdb | Self::Overlap | Self::Conflict)
     }
 }
 
-pub(super) fn revisions(inputs: Inputs<'_>, pod: &Pod) -> Vec<u64> {
-    let budgets = budgets::pacing(inputs, pod).into_iter().map(|budget| budget.metadata.revision());
-    budgets.chain([pod.metadata.revision()]).collect()
+pub(super) fn resource_versions(inputs: Inputs<'_>, pod: &Pod) -> Vec<u64> {
+    let pdbs = pdbs::pacing(inputs, pod).into_iter().map(|pdb| pdb.metadata.version());
+    pdbs.chain([pod.metadata.version()]).collect()
 }
 
 fn after(now: Timestamp, delay: Duration) -> Timestamp {
@@ -100,10 +100,8 @@ impl Drain {
         let Some(tracked) = self.pods.get_mut(pod.uid()) else { return };
         let seen = tracked.in_flight.take().map(|(_, seen)| seen).unwrap_or_default();
         let answer = match answer {
-            // A budget is what the surge is there to open.
-            Answer::Refused(refusal) if refusal.by == Refuser::Budget && matches!(request, Request::Probe) => {
-                Answer::Done
-            }
+            // A PDB is what the surge is there to open.
+            Answer::Refused(refusal) if refusal.by == Refuser::Pdb && matches!(request, Request::Probe) => Answer::Done,
             Answer::Refused(refusal) if refusal.by == Refuser::Authorizer && tracked.attempts >= MOST_DENIALS => {
                 Answer::Failed(refusal.message)
             }
@@ -141,10 +139,10 @@ impl Drain {
         self.events.extend(event.map(|(kind, message)| Event::on_pod(kind, pod, message)));
         self.last_progress = inputs.now;
         if matches!(request, Request::Evict { .. }) {
-            self.charge_budgets(inputs, pod, &seen);
+            self.charge_pdbs(inputs, pod, &seen);
         }
         if matches!(request, Request::Evict { .. } | Request::Release(..)) {
-            self.hush_budgets(inputs, pod);
+            self.hush_pdbs(inputs, pod);
         }
         if let Some(outcome) = ending {
             // It stands for its own replacement from now on, so that no later run tries again.
@@ -155,9 +153,9 @@ impl Drain {
         }
     }
 
-    fn charge_budgets(&mut self, inputs: Inputs<'_>, pod: &Pod, seen: &[u64]) {
-        for (budget, &revision) in budgets::pacing(inputs, pod).into_iter().zip(seen) {
-            let state = self.budgets.entry(budget.metadata.key()).or_default();
+    fn charge_pdbs(&mut self, inputs: Inputs<'_>, pod: &Pod, seen: &[u64]) {
+        for (pdb, &revision) in pdbs::pacing(inputs, pod).into_iter().zip(seen) {
+            let state = self.pdbs.entry(pdb.metadata.key()).or_default();
             let (known, spent) = state.spent_at_revision;
             let cost = i32::from(pod.is_ready());
             state.spent_at_revision = (revision, if known == revision { spent + cost } else { cost });
@@ -165,23 +163,23 @@ impl Drain {
     }
 
     /// The watch will tell when these open, so there is no need to ask.
-    fn hush_budgets(&mut self, inputs: Inputs<'_>, pod: &Pod) {
-        for budget in budgets::pacing(inputs, pod) {
-            self.budgets.entry(budget.metadata.key()).or_default().quiet_until = after(inputs.now, SLOW_RETRY);
+    fn hush_pdbs(&mut self, inputs: Inputs<'_>, pod: &Pod) {
+        for pdb in pdbs::pacing(inputs, pod) {
+            self.pdbs.entry(pdb.metadata.key()).or_default().quiet_until = after(inputs.now, SLOW_RETRY);
         }
     }
 
     fn refused(&mut self, inputs: Inputs<'_>, pod: &Pod, request: &Request, refusal: Refusal, seen: Vec<u64>) {
-        if refusal.by == Refuser::Budget {
-            self.hush_budgets(inputs, pod);
+        if refusal.by == Refuser::Pdb {
+            self.hush_pdbs(inputs, pod);
         }
-        let budgets = budgets::pacing(inputs, pod);
+        let pdbs = pdbs::pacing(inputs, pod);
         let Some(tracked) = self.pods.get_mut(pod.uid()) else { return };
         let backoff = FIRST_RETRY.saturating_mul(1 << tracked.attempts.min(8)).min(LONGEST_RETRY);
         let delay = match refusal.by {
-            Refuser::Budget | Refuser::Overlap if !budgets.is_empty() => SLOW_RETRY,
+            Refuser::Pdb | Refuser::Overlap if !pdbs.is_empty() => SLOW_RETRY,
             // A stale status asks for 10 s, and usually catches up far sooner.
-            Refuser::Budget => backoff,
+            Refuser::Pdb => backoff,
             _ => refusal.retry_after.unwrap_or_default().max(backoff),
         };
         let previous = tracked.refusal.take().map(|(previous, _)| previous);

@@ -9,9 +9,9 @@ use super::completion::{Awaits, Outstanding, trouble};
 use super::tracked::{Tracked, Wait};
 use super::{Drain, PodResult, Refuser};
 use crate::event::{NodeProgress, Status, Waiting};
-use crate::plan::budgets::{self, Standing};
+use crate::plan::pdbs::{self, Standing};
 use crate::plan::{Inputs, LAST_STAGE, PodPlan};
-use crate::snapshot::{Budget, Str};
+use crate::snapshot::{Pdb, Str};
 use crate::text::{elapsed, span};
 
 impl Drain {
@@ -80,12 +80,12 @@ impl Drain {
 
     fn reason(&self, inputs: Inputs<'_>, tracked: &Tracked) -> String {
         let (pod, id) = (&tracked.entry.pod, &tracked.entry.workload);
-        let about = |budget: &Budget| {
-            let standing = Standing::of(inputs.snapshot, budget);
-            format!("the budget {} {}", budget.metadata.name, standing.describe(inputs.snapshot, budget))
+        let about = |pdb: &Pdb| {
+            let standing = Standing::of(inputs.snapshot, pdb);
+            format!("the budget {} {}", pdb.metadata.name, standing.describe(inputs.snapshot, pdb))
         };
-        let refusal = || match (&tracked.refusal, budgets::pacing(inputs, pod).as_slice()) {
-            (Some((refusal, _)), [budget]) if refusal.by == Refuser::Budget => Some(about(budget)),
+        let refusal = || match (&tracked.refusal, pdbs::pacing(inputs, pod).as_slice()) {
+            (Some((refusal, _)), [pdb]) if refusal.by == Refuser::Pdb => Some(about(pdb)),
             (refusal, _) => refusal.as_ref().map(|(refusal, _)| refusal.message.clone()),
         };
         let wait = if tracked.is_leaving() && !tracked.is_stuck() {
@@ -101,13 +101,13 @@ impl Drain {
                 "goes last, as other pods may need it".into()
             }
             Some(Wait::EarlierStage) => "waits for the pods before it in the policy's order".into(),
-            Some(Wait::Company(leader)) => format!("must run near {leader}, which moves first"),
+            Some(Wait::AffinityTerms(leader)) => format!("must run near {leader}, which moves first"),
             Some(Wait::Pace) => format!("{} has as many pods down as it may{}", id.name, trouble(inputs, id)),
             Some(Wait::LastReady) => format!("the last ready pod of {}{}", id.name, trouble(inputs, id)),
-            Some(Wait::Budget { budget, has_operator }) => {
+            Some(Wait::Pdb { pdb, has_operator }) => {
                 let operator = if *has_operator { "; its operator should open it" } else { "" };
-                let current = inputs.snapshot.budgets.get(&budget.namespace, &budget.name);
-                format!("{}{operator}", current.map_or_else(|| format!("the budget {budget}"), |budget| about(budget)))
+                let current = inputs.snapshot.pdbs.get(&pdb.namespace, &pdb.name);
+                format!("{}{operator}", current.map_or_else(|| format!("the budget {pdb}"), |pdb| about(pdb)))
             }
             Some(Wait::Replacement) => format!("serves until its replacement is ready{}", trouble(inputs, id)),
             Some(Wait::CannotSurge(refusal)) => format!("cannot be surged for now: {refusal}"),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::tracked::Tracked;
-use super::{Drain, Outcome, Sight, completion};
+use super::{Consistency, Drain, Outcome, completion};
 use crate::plan::rules::capacity;
 use crate::plan::{Code, Finding, Inputs, Plan, Planner, PodPlan, Role, Stay};
 use crate::snapshot::Str;
@@ -32,7 +32,7 @@ impl Drain {
 
     /// Judges the pods that came after the plan, or that it no longer holds for.
     /// Returns whether some need a fresh look first.
-    pub(super) fn take_in(&mut self, inputs: Inputs<'_>, sight: Sight) -> bool {
+    pub(super) fn take_in(&mut self, inputs: Inputs<'_>, consistency: Consistency) -> bool {
         let mut strangers = HashSet::<Str>::new();
         for name in self.names.clone() {
             let Some(node) = inputs.snapshot.nodes.named(&name) else { continue };
@@ -51,11 +51,12 @@ impl Drain {
                 self.pods.insert(pod.uid().clone(), Tracked::new(&entry));
             }
         }
-        if sight == Sight::Watched {
+        if consistency == Consistency::Watched {
             return !strangers.is_empty() || self.pods.values().any(|pod| pod.has_lost_its_room(inputs.snapshot));
         }
-        let is_in_doubt =
-            |pod: &Tracked| pod.veto.is_some() || sight == Sight::AfterPause || pod.has_lost_its_room(inputs.snapshot);
+        let is_in_doubt = |pod: &Tracked| {
+            pod.veto.is_some() || consistency == Consistency::AfterPause || pod.has_lost_its_room(inputs.snapshot)
+        };
         let to_judge_again = self.pods.iter().filter(|(_, pod)| pod.can_be_judged_again() && is_in_doubt(pod));
         strangers.extend(to_judge_again.map(|(uid, _)| uid.clone()));
         if !strangers.is_empty() {

@@ -57,7 +57,7 @@ pub enum Request {
 
 /// How the snapshot of a step came about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sight {
+pub enum Consistency {
     Watched,
     /// Read from the server just now, past every cache.
     Fresh,
@@ -96,7 +96,7 @@ struct NodeState {
     is_deleted: bool,
 }
 
-/// What we have done to a budget that its status may not show yet.
+/// What we have done to a PDB that its status may not show yet.
 #[derive(Default)]
 struct BudgetState {
     spent_at_revision: (u64, i32),
@@ -109,7 +109,7 @@ pub struct Drain {
     nodes: BTreeMap<Str, NodeState>,
     pods: BTreeMap<Str, Tracked>,
     workloads: BTreeMap<WorkloadId, WorkloadPlan>,
-    budgets: HashMap<Key, BudgetState>,
+    pdbs: HashMap<Key, BudgetState>,
     requeues: HashMap<WorkloadId, Requeues>,
     patience: Patience,
     /// The plan's open blockers, and what has arisen since.
@@ -128,7 +128,7 @@ impl Drain {
             nodes: plan.nodes.iter().map(|entry| (entry.node.name().clone(), state(&entry.record))).collect(),
             pods: BTreeMap::new(),
             workloads: plan.workloads.clone(),
-            budgets: HashMap::new(),
+            pdbs: HashMap::new(),
             requeues: HashMap::new(),
             patience,
             findings: plan.findings.iter().filter(|finding| finding.is_open()).cloned().collect(),
@@ -151,12 +151,12 @@ impl Drain {
         self.patience = patience;
     }
 
-    pub fn step(&mut self, inputs: Inputs<'_>, sight: Sight) -> Step {
+    pub fn step(&mut self, inputs: Inputs<'_>, consistency: Consistency) -> Step {
         if let Some(name) = self.observe_nodes(inputs) {
             return Step { ending: Some(Ending::Uncordoned(name)), ..Step::default() };
         }
-        let has_strangers = self.take_in(inputs, sight);
-        let is_watch_silent = self.observe_pods(inputs, sight);
+        let has_strangers = self.take_in(inputs, consistency);
+        let is_watch_silent = self.observe_pods(inputs, consistency);
         let mut commands = self.decide(inputs);
         let replacements = completion::replacements(inputs, &self.records());
         commands.extend(self.requeue(inputs, &replacements));
@@ -175,8 +175,8 @@ impl Drain {
         let ending = if is_drained { Ending::Drained } else { Ending::Stuck };
         Step {
             commands,
-            wants_fresh_look: sight == Sight::Watched && (is_settled || has_strangers || is_watch_silent),
-            ending: (sight != Sight::Watched && is_settled).then_some(ending),
+            wants_fresh_look: consistency == Consistency::Watched && (is_settled || has_strangers || is_watch_silent),
+            ending: (consistency != Consistency::Watched && is_settled).then_some(ending),
         }
     }
 
@@ -201,7 +201,7 @@ impl Drain {
     }
 
     /// Returns whether an eviction has gone unseen for too long.
-    fn observe_pods(&mut self, inputs: Inputs<'_>, sight: Sight) -> bool {
+    fn observe_pods(&mut self, inputs: Inputs<'_>, consistency: Consistency) -> bool {
         let mut is_watch_silent = false;
         let mut ended = Vec::new();
         for (uid, tracked) in self.pods.iter_mut().filter(|(_, tracked)| !tracked.has_ended_well()) {
@@ -223,7 +223,7 @@ impl Drain {
             let is_unseen =
                 !pod.is_terminating() && tracked.accepted.is_some_and(|at| elapsed(at, inputs.now) > WATCH_PATIENCE);
             is_watch_silent |= is_unseen;
-            if is_unseen && sight != Sight::Watched {
+            if is_unseen && consistency != Consistency::Watched {
                 tracked.accepted = None;
             }
             let is_in_grace = pod.metadata.deletion_timestamp.is_some_and(|deadline| inputs.now < deadline);

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::completion::{Awaits, Outstanding};
 use super::{Answer, Command, Drain, Refusal};
 use crate::event::{Event, EventKind};
-use crate::placement::Company;
+use crate::placement::AffinityTerms;
 use crate::plan::Inputs;
 use crate::snapshot::{Pod, Snapshot, WorkloadId};
 
@@ -34,9 +34,9 @@ fn forgotten<'a>(snapshot: &'a Snapshot, id: &WorkloadId) -> Option<&'a Arc<Pod>
     let lacked_company = |pod: &Pod| pod.unschedulable().is_some_and(|why| why.contains("pod affinity rules"));
     let members = snapshot.members(id);
     let refused = members.into_iter().filter(|pod| pod.is_live() && lacked_company(pod));
-    refused
-        .min_by_key(|pod| (pod.ordinal(), pod.key()))
-        .filter(|pod| Company::of_its_kind(snapshot, pod).is_some_and(|company| company.placed().next().is_none()))
+    refused.min_by_key(|pod| (pod.ordinal(), pod.key())).filter(|pod| {
+        AffinityTerms::of_its_kind(snapshot, pod).is_some_and(|company| company.placed().next().is_none())
+    })
 }
 
 impl Drain {

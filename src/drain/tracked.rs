@@ -47,11 +47,11 @@ pub(super) enum Wait {
     LoadBalancers,
     EarlierStage,
     /// Its replacement must run near a pod of this workload, and all of those have yet to move.
-    Company(WorkloadId),
+    AffinityTerms(WorkloadId),
     Pace,
     LastReady,
-    Budget {
-        budget: Key,
+    Pdb {
+        pdb: Key,
         has_operator: bool,
     },
     Refused,
@@ -94,7 +94,7 @@ pub(super) struct Tracked {
 #[derive(Clone, Debug)]
 pub(super) struct Retry {
     pub at: Timestamp,
-    /// The revisions of the pod and its budgets. When they change, the answer may too.
+    /// The revisions of the pod and its PDBs. When they change, the answer may too.
     pub seen: Vec<u64>,
 }
 
@@ -127,7 +127,7 @@ impl Tracked {
 
     pub fn heed(&mut self, blocker: Option<&Finding>) {
         self.veto = blocker.map(objection);
-        // A pod that is left against a budget is still no reason to call the node drained.
+        // A pod that is left against a PDB is still no reason to call the node drained.
         if let Some(veto) = self.veto.clone().filter(|_| self.entry.role.stays()) {
             self.outcome = Some(Outcome::Failed(veto));
         }
@@ -203,7 +203,7 @@ impl Tracked {
         let is_refused = self.refusal.as_ref().is_some_and(|(refusal, _)| refusal.by.is_lasting());
         is_refused
             || self.is_failing()
-            || matches!(self.wait, Some((Wait::Blocked(_) | Wait::Budget { has_operator: true, .. }, _)))
+            || matches!(self.wait, Some((Wait::Blocked(_) | Wait::Pdb { has_operator: true, .. }, _)))
     }
 
     pub fn is_stranded(&self) -> bool {

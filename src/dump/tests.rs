@@ -27,7 +27,7 @@ fn error(outcome: Result<Snapshot>) -> String {
 
 fn contents(snapshot: &Snapshot) -> String {
     let (nodes, pods) = (snapshot.nodes.iter().format(" "), snapshot.pods.iter().format(" "));
-    format!("{nodes:?} {pods:?} {:?}", snapshot.budgets.iter().format(" "))
+    format!("{nodes:?} {pods:?} {:?}", snapshot.pdbs.iter().format(" "))
 }
 
 fn random_objects(random: &mut fastrand::Rng) -> Vec<Value> {
@@ -163,7 +163,7 @@ fn a_folder_yields_its_objects_and_nothing_else() {
     ];
     let snapshot = read_folder(&files, "").unwrap();
     assert_eq!((snapshot.nodes.len(), snapshot.pods.len()), (1, 1));
-    assert!(snapshot.budgets.is_known() && !snapshot.jobs.is_known());
+    assert!(snapshot.pdbs.is_known() && !snapshot.jobs.is_known());
     files.push(("more.json", &POD.as_bytes()[..40]));
     assert!(error(read_folder(&files, "")).contains("more.json"));
 }
@@ -172,7 +172,7 @@ fn a_folder_yields_its_objects_and_nothing_else() {
 fn the_latest_version_of_a_duplicate_wins() {
     let pod = |version| format!(r#"{{"kind": "Pod", "metadata": {{"name": "web", "resourceVersion": "{version}"}}}}"#);
     let snapshot = read_bytes([NODE, &pod(9), &pod(10), &pod(8)].concat()).unwrap();
-    assert_eq!(snapshot.pods.iter().map(|pod| pod.metadata.revision()).collect_vec(), [10]);
+    assert_eq!(snapshot.pods.iter().map(|pod| pod.metadata.version()).collect_vec(), [10]);
 }
 
 #[test]

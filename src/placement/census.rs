@@ -1,11 +1,11 @@
-//! Counts pods by topology domain: once for the whole cluster, then adjusted for a trial.
+//! Counts pods by topology domain: once for the whole cluster, then adjusted for a scheduling cycle.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::cluster::{Cluster, HostId};
+use super::cluster::{Cluster, NodeIndex};
 use super::filters::spread::Eligibility;
 use super::query::{PodQuery, Term};
 use crate::memo::Memo;
@@ -47,7 +47,7 @@ impl Domains {
         Self { of_host: of_host.collect(), sizes }
     }
 
-    pub fn of(&self, host: HostId) -> Option<DomainId> {
+    pub fn of(&self, host: NodeIndex) -> Option<DomainId> {
         self.of_host[host]
     }
 }
@@ -59,7 +59,7 @@ pub enum Subject {
     /// Terminating pods are left out.
     Staying(PodQuery),
     /// The pods that have this anti-affinity term.
-    Shunning(Term),
+    WithAntiAffinity(Term),
 }
 
 impl Subject {
@@ -67,7 +67,7 @@ impl Subject {
         match self {
             Self::MatchingAll(queries) => queries.iter().all(|query| query.matches(snapshot, pod)),
             Self::Staying(query) => query.matches(snapshot, pod) && !pod.is_terminating(),
-            Self::Shunning(term) => Term::shunned_by(pod).contains(term),
+            Self::WithAntiAffinity(term) => Term::anti_affinity_of(pod).contains(term),
         }
     }
 
@@ -75,7 +75,7 @@ impl Subject {
         match self {
             Self::MatchingAll(queries) => queries.first().map(|query| query.candidates(snapshot)).unwrap_or_default(),
             Self::Staying(query) => query.candidates(snapshot),
-            Self::Shunning(_) => snapshot.pods.iter().collect(),
+            Self::WithAntiAffinity(_) => snapshot.pods.iter().collect(),
         }
     }
 }
@@ -89,7 +89,7 @@ pub struct Counts {
 }
 
 impl Counts {
-    pub fn new<'p>(domains: &Domains, pods: impl Iterator<Item = (HostId, &'p Pod)>) -> Self {
+    pub fn new<'p>(domains: &Domains, pods: impl Iterator<Item = (NodeIndex, &'p Pod)>) -> Self {
         let mut counts = Self::default();
         for (domain, pod) in pods.filter_map(|(host, pod)| Some((domains.of(host)?, pod))) {
             *counts.by_domain.entry(domain).or_default() += 1;
@@ -166,7 +166,7 @@ impl Census {
     }
 
     /// The pods in the host's domain, if it is in one.
-    pub fn around(&self, host: HostId, victims: Option<&Victims>) -> Option<i64> {
+    pub fn around(&self, host: NodeIndex, victims: Option<&Victims>) -> Option<i64> {
         let count = self.count(self.domains.of(host)?);
         let victims = victims.filter(|victims| count > 0 && self.lowest_priority < victims.below);
         Some(count - victims.map_or(0, |victims| (victims.count)(&self.subject)) as i64)
@@ -193,8 +193,8 @@ impl Census {
 /// A pod that arrives on a host or leaves it.
 pub struct Change<'p> {
     pub pod: &'p Pod,
-    pub shuns: &'p [Term],
-    pub host: HostId,
+    pub anti_affinity_terms: &'p [Term],
+    pub host: NodeIndex,
     pub by: i64,
 }
 

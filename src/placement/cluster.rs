@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::census::Censuses;
 use super::filters::attach_limits::AttachLimits;
-use super::filters::pod_affinity::Repellers;
+use super::filters::pod_affinity::ExistingAntiAffinity;
 use super::filters::resources::Amounts;
 use super::filters::volume_restrictions::ExclusiveClaims;
 use super::load::Load;
@@ -17,17 +17,17 @@ use crate::memo::Memo;
 use crate::snapshot::{Node, Pod, Snapshot};
 
 /// A position in `Cluster::hosts`.
-pub type HostId = usize;
+pub type NodeIndex = usize;
 
-pub struct Host<'a> {
+pub struct NodeInfo<'a> {
     pub node: &'a Node,
     /// Whether the snapshot holds all of its pods.
     pub is_covered: bool,
     pub allocatable: Amounts,
     pub attach_limits: AttachLimits,
-    /// Terminating pods hold their room; finished ones do not.
-    pub residents: Vec<&'a Pod>,
-    /// Pending pods for which the scheduler is making room here.
+    /// Terminating pods hold their capacity; finished ones do not.
+    pub pods: Vec<&'a Pod>,
+    /// Pending pods for which the scheduler is making capacity here.
     pub nominees: Vec<&'a Pod>,
     pub load: Load,
 }
@@ -35,20 +35,20 @@ pub struct Host<'a> {
 pub struct Cluster<'a> {
     pub snapshot: &'a Snapshot,
     /// The covered ones first, and the emptiest first among them, so that a search ends early.
-    pub hosts: Vec<Host<'a>>,
+    pub hosts: Vec<NodeInfo<'a>>,
     pub lowest_priority: i32,
     pub shortlists: Shortlists<'a>,
     pub censuses: Censuses,
-    ids: HashMap<&'a str, HostId>,
+    ids: HashMap<&'a str, NodeIndex>,
     loads_from: Memo<i32, Vec<Load>>,
-    repellers: OnceLock<Repellers>,
+    existing_anti_affinity: OnceLock<ExistingAntiAffinity>,
     exclusive_claims: OnceLock<ExclusiveClaims<'a>>,
 }
 
-impl<'a> Host<'a> {
+impl<'a> NodeInfo<'a> {
     fn new(snapshot: &'a Snapshot, node: &'a Node) -> Self {
         let pods = snapshot.pods.on_node(node.name()).map(AsRef::as_ref);
-        let residents: Vec<&Pod> = pods.filter(|pod| !pod.is_finished()).collect();
+        let pods: Vec<&Pod> = pods.filter(|pod| !pod.is_finished()).collect();
         let status = &node.status;
         Self {
             node,
@@ -59,8 +59,8 @@ impl<'a> Host<'a> {
                 &status.allocatable
             }),
             attach_limits: AttachLimits::of(snapshot, node),
-            load: Load::total(snapshot, residents.iter().copied()),
-            residents,
+            load: Load::total(snapshot, pods.iter().copied()),
+            pods,
             nominees: Vec::new(),
         }
     }
@@ -68,16 +68,16 @@ impl<'a> Host<'a> {
 
 impl<'a> Cluster<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        let mut hosts: Vec<_> = snapshot.nodes.iter().map(|node| Host::new(snapshot, node)).collect();
+        let mut hosts: Vec<_> = snapshot.nodes.iter().map(|node| NodeInfo::new(snapshot, node)).collect();
         hosts.sort_by_cached_key(|host| {
-            let room = host.allocatable.share_left(&[&host.load.requested]);
+            let free = host.allocatable.share_left(&[&host.load.requested]);
             // Of nodes whose pods are unknown, the newest tend to be the emptiest.
             let created = host.node.metadata.creation_timestamp.filter(|_| !host.is_covered);
-            Reverse((host.is_covered, room, host.allocatable.size(), created))
+            Reverse((host.is_covered, free, host.allocatable.size(), created))
         });
         // Taking the zones in turn keeps a search short for a pod that needs one of them.
         let mut seen = HashMap::<_, usize>::new();
-        let turn = |host: Host<'a>| {
+        let turn = |host: NodeInfo<'a>| {
             let turn = seen.entry((host.is_covered, host.node.zone())).and_modify(|turn| *turn += 1).or_default();
             ((!host.is_covered, *turn), host)
         };
@@ -89,7 +89,7 @@ impl<'a> Cluster<'a> {
                 hosts[id].nominees.push(pod);
             }
         }
-        let priorities = hosts.iter().flat_map(|host| &host.residents).map(|pod| pod.spec.priority);
+        let priorities = hosts.iter().flat_map(|host| &host.pods).map(|pod| pod.spec.priority);
         Self {
             snapshot,
             lowest_priority: priorities.min().unwrap_or(i32::MAX),
@@ -98,36 +98,36 @@ impl<'a> Cluster<'a> {
             shortlists: Shortlists::default(),
             censuses: Censuses::default(),
             loads_from: Memo::default(),
-            repellers: OnceLock::new(),
+            existing_anti_affinity: OnceLock::new(),
             exclusive_claims: OnceLock::new(),
         }
     }
 
-    pub fn id(&self, node: &str) -> Option<HostId> {
+    pub fn id(&self, node: &str) -> Option<NodeIndex> {
         self.ids.get(node).copied()
     }
 
-    /// Where the pod takes up room, if anywhere.
-    pub fn host_of(&self, pod: &Pod) -> Option<HostId> {
+    /// Where the pod takes up capacity, if anywhere.
+    pub fn host_of(&self, pod: &Pod) -> Option<NodeIndex> {
         self.id(pod.node()).filter(|_| !pod.is_finished())
     }
 
-    pub fn residents(&self) -> impl Iterator<Item = (HostId, &'a Pod)> {
-        self.hosts.iter().enumerate().flat_map(|(id, host)| host.residents.iter().map(move |pod| (id, *pod)))
+    pub fn pods(&self) -> impl Iterator<Item = (NodeIndex, &'a Pod)> {
+        self.hosts.iter().enumerate().flat_map(|(id, host)| host.pods.iter().map(move |pod| (id, *pod)))
     }
 
     /// Each host's load without the pods below this priority.
     pub fn loads_from(&self, priority: i32) -> Arc<Vec<Load>> {
         self.loads_from.get(priority, |_| {
-            let load = |host: &Host<'a>| {
-                Load::total(self.snapshot, host.residents.iter().copied().filter(|pod| pod.spec.priority >= priority))
+            let load = |host: &NodeInfo<'a>| {
+                Load::total(self.snapshot, host.pods.iter().copied().filter(|pod| pod.spec.priority >= priority))
             };
             self.hosts.iter().map(load).collect()
         })
     }
 
-    pub fn repellers(&self) -> &Repellers {
-        self.repellers.get_or_init(|| Repellers::new(self))
+    pub fn existing_anti_affinity(&self) -> &ExistingAntiAffinity {
+        self.existing_anti_affinity.get_or_init(|| ExistingAntiAffinity::new(self))
     }
 
     pub fn exclusive_claims(&self) -> &ExclusiveClaims<'a> {

@@ -1,15 +1,16 @@
 //! Predicts where the default scheduler would put the replacements of evicted pods. No I/O.
 //!
-//! A `Cluster` is prepared once and remembers what it has counted. Each question is a `Trial`: a
+//! A `Cluster` is prepared once and remembers what it has counted. Each question is a `CycleState`: a
 //! thin layer of departures and arrivals over it, so an answer costs about as much as the pods that move.
 
+mod affinity_terms;
 mod census;
 mod cluster;
-mod company;
+mod cycle_state;
 mod filters;
+mod incoming_pod;
 mod load;
 mod local;
-mod mover;
 mod query;
 mod quota;
 mod reads;
@@ -19,19 +20,18 @@ mod search;
 mod shortlist;
 #[cfg(test)]
 mod tests;
-mod trial;
 
-pub use company::Company;
+pub use affinity_terms::AffinityTerms;
 pub use local::local_claims;
 pub use quota::full_quota;
 pub use reads::{kinds_to_read, selectors_to_read};
 
 use crate::snapshot::{Pod, Snapshot, Str};
 use cluster::Cluster;
+use cycle_state::Scene;
 use filters::NodeRules;
-use mover::Mover;
+use incoming_pod::IncomingPod;
 use replacement::replacement_of;
-use trial::Scene;
 
 pub struct Scheduler<'a> {
     cluster: Cluster<'a>,
@@ -44,7 +44,7 @@ pub struct Request<'a> {
     /// Stale twins, which are never a destination.
     pub excluded: Vec<&'a str>,
     /// Each gets a replacement.
-    pub movers: Vec<&'a Pod>,
+    pub incoming_pods: Vec<&'a Pod>,
     /// They leave with no replacement.
     pub vanishing: Vec<&'a Pod>,
 }
@@ -61,7 +61,7 @@ pub enum Placement {
     Nowhere {
         /// The nodes counted by reason, in the scheduler's words.
         reasons: String,
-        /// Evicting pods of lower priority could make room.
+        /// Evicting pods of lower priority could make capacity.
         by_preemption: bool,
     },
     /// What leaves the answer open.
@@ -81,10 +81,11 @@ impl<'a> Scheduler<'a> {
         Self { cluster: Cluster::new(snapshot) }
     }
 
-    /// One answer for each mover, in order.
+    /// One answer for each incoming pod, in order.
     pub fn place(&self, request: &Request<'a>) -> Vec<Placement> {
-        let movers: Vec<_> = request.movers.iter().map(|pod| Mover::new(&self.cluster, pod)).collect();
-        search::place(&Scene::new(&self.cluster, request), &movers)
+        let incoming_pods: Vec<_> =
+            request.incoming_pods.iter().map(|pod| IncomingPod::new(&self.cluster, pod)).collect();
+        search::place(&Scene::new(&self.cluster, request), &incoming_pods)
     }
 }
 

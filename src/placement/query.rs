@@ -37,11 +37,11 @@ impl Term {
         Self { pods: pods.unwrap_or_default(), topology_key: term.topology_key.clone() }
     }
 
-    pub fn sought_by(pod: &Pod) -> Vec<Self> {
+    pub fn affinity_of(pod: &Pod) -> Vec<Self> {
         Self::all(pod.spec.pod_affinity(), &pod.metadata)
     }
 
-    pub fn shunned_by(pod: &Pod) -> Vec<Self> {
+    pub fn anti_affinity_of(pod: &Pod) -> Vec<Self> {
         Self::all(pod.spec.pod_anti_affinity(), &pod.metadata)
     }
 

@@ -11,30 +11,31 @@ use super::replacement::replacement_of;
 use crate::snapshot::{Controller, Kind, Pod, Selector, Snapshot, Store, Str};
 
 /// The pods that matter beyond the covered nodes, by namespace (`None` is all of them) and selector.
-pub fn selectors_to_read(snapshot: &Snapshot, movers: &[&Pod]) -> Vec<(Option<Str>, Selector)> {
-    let replacements = movers.iter().map(|pod| replacement_of(snapshot, pod)).collect_vec();
+pub fn selectors_to_read(snapshot: &Snapshot, incoming_pods: &[&Pod]) -> Vec<(Option<Str>, Selector)> {
+    let replacements = incoming_pods.iter().map(|pod| replacement_of(snapshot, pod)).collect_vec();
     let counted = replacements.iter().flat_map(counted_by).flat_map(|query| {
         query.scopes().into_iter().map(|scope| (scope.map(Str::from), query.selector.clone())).collect_vec()
     });
-    // On one host, the host's own pods tell. Any wider, and a pod on an unread node can keep a mover out.
-    let reaches_a_mover = |term: &Term| {
+    // On one host, the host's own pods tell. Any wider, and a pod on an unread node can keep an incoming pod out.
+    let matches_an_incoming_pod = |term: &Term| {
         let matches = |pod: &Pod| term.pods.matches(snapshot, pod) || term.pods.hinges_on_namespace(pod);
         term.topology_key != HOSTNAME && replacements.iter().any(matches)
     };
     let owners = controllers(snapshot).flat_map(Store::iter);
-    let repelling = owners.filter(|owner| shunned_by(owner).any(|term| reaches_a_mover(&term)));
-    let repelling = repelling.map(|owner| (Some(owner.metadata.namespace.clone()), pods_of(owner)));
-    counted.chain(repelling).unique().collect()
+    let anti_affine = owners.filter(|owner| anti_affinity_of(owner).any(|term| matches_an_incoming_pod(&term)));
+    let anti_affine = anti_affine.map(|owner| (Some(owner.metadata.namespace.clone()), pods_of(owner)));
+    counted.chain(anti_affine).unique().collect()
 }
 
-/// The kinds that placing these movers looks at, beyond nodes, pods and controllers.
-pub fn kinds_to_read(snapshot: &Snapshot, movers: &[&Pod]) -> Vec<Kind> {
+/// The kinds that placing these incoming pods looks at, beyond nodes, pods and controllers.
+pub fn kinds_to_read(snapshot: &Snapshot, incoming_pods: &[&Pod]) -> Vec<Kind> {
     let mut kinds = BTreeSet::new();
-    let existing = snapshot.pods.shunning_namespaces().flat_map(|pod| Term::shunned_by(pod));
-    let templates = controllers(snapshot).flat_map(Store::shunning_namespaces).flat_map(|owner| shunned_by(owner));
+    let existing = snapshot.pods.with_namespace_anti_affinity().flat_map(|pod| Term::anti_affinity_of(pod));
+    let templates =
+        controllers(snapshot).flat_map(Store::with_namespace_anti_affinity).flat_map(|owner| anti_affinity_of(owner));
     let others_terms = existing.chain(templates).unique().collect_vec();
     // One at a time, since an audit asks about every pod of the cluster.
-    for pod in movers.iter().map(|pod| replacement_of(snapshot, pod)) {
+    for pod in incoming_pods.iter().map(|pod| replacement_of(snapshot, pod)) {
         if counted_by(&pod).any(|query| query.needs_namespaces())
             || others_terms.iter().any(|term| term.pods.hinges_on_namespace(&pod))
         {
@@ -52,7 +53,7 @@ pub fn kinds_to_read(snapshot: &Snapshot, movers: &[&Pod]) -> Vec<Kind> {
 }
 
 fn counted_by(pod: &Pod) -> impl Iterator<Item = PodQuery> {
-    let terms = Term::sought_by(pod).into_iter().chain(Term::shunned_by(pod)).map(|term| term.pods);
+    let terms = Term::affinity_of(pod).into_iter().chain(Term::anti_affinity_of(pod)).map(|term| term.pods);
     let spread = pod.spec.topology_spread_constraints.iter().filter(|spread| spread.is_required());
     terms.chain(spread.map(|spread| PodQuery::spread_by(spread, pod)))
 }
@@ -61,7 +62,7 @@ fn controllers(snapshot: &Snapshot) -> impl Iterator<Item = &Store<Controller>> 
     Kind::VARIANTS.iter().filter_map(|kind| snapshot.controllers(*kind))
 }
 
-fn shunned_by(owner: &Controller) -> impl Iterator<Item = Term> {
+fn anti_affinity_of(owner: &Controller) -> impl Iterator<Item = Term> {
     let template = &owner.spec.template;
     let terms = template.spec.pod_anti_affinity().iter();
     terms.map(|term| Term::new(term, &owner.metadata.namespace, &template.metadata.labels))

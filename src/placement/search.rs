@@ -1,4 +1,4 @@
-//! Places the movers together.
+//! Places the incoming pods together.
 //!
 //! The real order of arrival is unknown, so a pod is called stranded only if several orders and ways
 //! of packing all fail. The first attempt follows the scheduler's own preference for empty nodes.
@@ -9,10 +9,10 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::Placement;
-use super::cluster::HostId;
+use super::cluster::NodeIndex;
+use super::cycle_state::{CycleState, Originals, Scene};
 use super::filters::Filters;
-use super::mover::Mover;
-use super::trial::{Originals, Scene, Trial};
+use super::incoming_pod::IncomingPod;
 
 /// The fewest uncovered nodes to ask for at once.
 const FIRST_BATCH: usize = 8;
@@ -27,44 +27,44 @@ enum Packing {
     Tight,
 }
 
-pub fn place<'c, 'a>(scene: &'c Scene<'c, 'a>, movers: &'c [Mover<'a>]) -> Vec<Placement> {
+pub fn place<'c, 'a>(scene: &'c Scene<'c, 'a>, incoming_pods: &'c [IncomingPod<'a>]) -> Vec<Placement> {
     let hardest_first = |&index: &usize| {
-        let mover = &movers[index];
-        let options = mover.shortlist.hosts.count_ones(..);
-        (!mover.is_pinned(), Reverse(mover.priority()), options, Reverse(mover.load.requested.size()))
+        let incoming = &incoming_pods[index];
+        let options = incoming.shortlist.hosts.count_ones(..);
+        (!incoming.is_pinned(), Reverse(incoming.priority()), options, Reverse(incoming.load.requested.size()))
     };
-    let mut order: Vec<_> = (0..movers.len()).sorted_by_cached_key(hardest_first).collect();
-    let mut best = Attempt::new(scene, movers, &order, Packing::Loose);
-    let mut crowded_out = best.crowded_out(movers);
+    let mut order: Vec<_> = (0..incoming_pods.len()).sorted_by_cached_key(hardest_first).collect();
+    let mut best = Attempt::new(scene, incoming_pods, &order, Packing::Loose);
+    let mut crowded_out = best.crowded_out(incoming_pods);
     for (round, packing) in RETRIES.into_iter().enumerate() {
         if crowded_out.is_empty() {
             break;
         }
         if round > 0 {
-            order.sort_by_key(|index| (!movers[*index].is_pinned(), !crowded_out.contains(index)));
+            order.sort_by_key(|index| (!incoming_pods[*index].is_pinned(), !crowded_out.contains(index)));
         }
-        let attempt = Attempt::new(scene, movers, &order, packing);
-        crowded_out = attempt.crowded_out(movers);
-        if attempt.losses(movers) < best.losses(movers) {
+        let attempt = Attempt::new(scene, incoming_pods, &order, packing);
+        crowded_out = attempt.crowded_out(incoming_pods);
+        if attempt.losses(incoming_pods) < best.losses(incoming_pods) {
             best = attempt;
         }
     }
-    best.conclude(movers)
+    best.conclude(incoming_pods)
 }
 
 struct Attempt<'c, 'a> {
-    trial: Trial<'c, 'a>,
+    state: CycleState<'c, 'a>,
     answers: Vec<Option<Placement>>,
     stranded: Vec<usize>,
 }
 
 impl<'c, 'a> Attempt<'c, 'a> {
-    fn new(scene: &'c Scene<'c, 'a>, movers: &'c [Mover<'a>], order: &[usize], packing: Packing) -> Self {
-        let (mut trial, mut answers) = (Trial::new(scene), vec![None; movers.len()]);
+    fn new(scene: &'c Scene<'c, 'a>, incoming_pods: &'c [IncomingPod<'a>], order: &[usize], packing: Packing) -> Self {
+        let (mut state, mut answers) = (CycleState::new(scene), vec![None; incoming_pods.len()]);
         let mut waiting: Vec<usize> = Vec::new();
         let mut seat = |index: usize| {
-            let Some((host, answer)) = choose(&trial, &movers[index], packing) else { return false };
-            trial.seat(&movers[index], host);
+            let Some((host, answer)) = choose(&state, &incoming_pods[index], packing) else { return false };
+            state.seat(&incoming_pods[index], host);
             answers[index] = Some(answer);
             true
         };
@@ -72,82 +72,94 @@ impl<'c, 'a> Attempt<'c, 'a> {
         for &index in order {
             if seat(index) {
                 arrivals.push(index);
-            } else if movers[index].may_wait_for_others() {
+            } else if incoming_pods[index].may_wait_for_others() {
                 waiting.push(index);
             }
             // Like the scheduler, look at a waiting pod again once a pod that it counts has arrived.
             while let Some(arrival) = arrivals.pop() {
                 waiting.retain(|&index| {
-                    let is_seated = counts(scene, &movers[index], &movers[arrival]) && seat(index);
+                    let is_seated = counts(scene, &incoming_pods[index], &incoming_pods[arrival]) && seat(index);
                     arrivals.extend(is_seated.then_some(index));
                     !is_seated
                 });
             }
         }
         let stranded = order.iter().copied().filter(|&index| answers[index].is_none()).collect();
-        Self { trial, answers, stranded }
+        Self { state, answers, stranded }
     }
 
     /// The priorities of the stranded pods. Losing one is worse than losing any number of lower ones.
-    fn losses(&self, movers: &[Mover]) -> Vec<i32> {
-        self.stranded.iter().map(|&index| movers[index].priority()).sorted().rev().collect()
+    fn losses(&self, incoming_pods: &[IncomingPod]) -> Vec<i32> {
+        self.stranded.iter().map(|&index| incoming_pods[index].priority()).sorted().rev().collect()
     }
 
-    /// The stranded movers that other movers may have kept out, and the movers that those wait for.
-    fn crowded_out(&self, movers: &[Mover<'a>]) -> BTreeSet<usize> {
-        let scene = self.trial.scene;
-        let alone = Trial::new(scene);
+    /// The stranded incoming pods that other incoming pods may have kept out, and the incoming pods that those wait for.
+    fn crowded_out(&self, incoming_pods: &[IncomingPod<'a>]) -> BTreeSet<usize> {
+        let scene = self.state.scene;
+        let alone = CycleState::new(scene);
         let mut crowded_out = BTreeSet::new();
         for &index in &self.stranded {
-            let mover = &movers[index];
-            let awaited = (0..movers.len()).filter(|&other| other != index && counts(scene, mover, &movers[other]));
+            let incoming = &incoming_pods[index];
+            let awaited = (0..incoming_pods.len())
+                .filter(|&other| other != index && counts(scene, incoming, &incoming_pods[other]));
             let awaited: Vec<_> = awaited.collect();
-            let filters = Filters::new(&alone, mover, Originals::Gone);
-            let mut hosts = self.trial.filled().chain(mover.shortlist.hosts.ones().take(RETRY_SAMPLE));
-            let has_hope = !awaited.is_empty() && !mover.shortlist.hosts.is_clear();
-            if !self.trial.arrivals.is_empty() && (has_hope || hosts.any(|host| filters.check(host).is_ok())) {
+            let filters = Filters::new(&alone, incoming, Originals::Gone);
+            let mut hosts = self.state.filled().chain(incoming.shortlist.hosts.ones().take(RETRY_SAMPLE));
+            let has_hope = !awaited.is_empty() && !incoming.shortlist.hosts.is_clear();
+            if !self.state.arrivals.is_empty() && (has_hope || hosts.any(|host| filters.check(host).is_ok())) {
                 crowded_out.extend(awaited.into_iter().chain([index]));
             }
         }
         crowded_out
     }
 
-    fn conclude(mut self, movers: &'c [Mover<'a>]) -> Vec<Placement> {
-        let reasons = |&index: &usize| (index, Filters::new(&self.trial, &movers[index], Originals::Gone).explain());
-        let stranded = self.stranded.iter().sorted_by_key(|&&index| Reverse(movers[index].priority()));
+    fn conclude(mut self, incoming_pods: &'c [IncomingPod<'a>]) -> Vec<Placement> {
+        let reasons =
+            |&index: &usize| (index, Filters::new(&self.state, &incoming_pods[index], Originals::Gone).explain());
+        let stranded = self.stranded.iter().sorted_by_key(|&&index| Reverse(incoming_pods[index].priority()));
         for (index, reasons) in stranded.map(reasons).collect::<Vec<_>>() {
             // Seating each in turn keeps two pods from counting on the same victims.
-            let host = Filters::new(&self.trial, &movers[index], Originals::Gone).host_by_preemption();
-            host.inspect(|&host| self.trial.seat(&movers[index], host));
+            let host = Filters::new(&self.state, &incoming_pods[index], Originals::Gone).host_by_preemption();
+            host.inspect(|&host| self.state.seat(&incoming_pods[index], host));
             self.answers[index] = Some(Placement::Nowhere { reasons, by_preemption: host.is_some() });
         }
-        movers.iter().zip(self.answers.into_iter().flatten()).map(|(mover, answer)| qualify(mover, answer)).collect()
+        incoming_pods
+            .iter()
+            .zip(self.answers.into_iter().flatten())
+            .map(|(incoming, answer)| qualify(incoming, answer))
+            .collect()
     }
 }
 
-/// Whether the other pod's arrival can open a node to the mover.
-fn counts(scene: &Scene, mover: &Mover, other: &Mover) -> bool {
-    let censuses = mover.spread.iter().map(|constraint| &constraint.census).chain(mover.affinity.sought());
+/// Whether the other pod's arrival can open a node to the incoming pod.
+fn counts(scene: &Scene, incoming: &IncomingPod, other: &IncomingPod) -> bool {
+    let censuses =
+        incoming.spread.iter().map(|constraint| &constraint.census).chain(incoming.affinity.affinity_counts());
     censuses.into_iter().any(|census| census.subject.includes(scene.cluster.snapshot, &other.pod))
 }
 
-fn choose<'a>(trial: &Trial<'_, 'a>, mover: &Mover<'a>, packing: Packing) -> Option<(HostId, Placement)> {
-    let (scene, hosts) = (trial.scene, &trial.scene.cluster.hosts);
-    let name = |host: HostId| hosts[host].node.name().clone();
-    let filters = Filters::new(trial, mover, Originals::Gone);
-    if let Some(host) = scene.cluster.id(&mover.pod.spec.node_name).filter(|_| mover.is_pinned()) {
+fn choose<'a>(
+    state: &CycleState<'_, 'a>,
+    incoming: &IncomingPod<'a>,
+    packing: Packing,
+) -> Option<(NodeIndex, Placement)> {
+    let (scene, hosts) = (state.scene, &state.scene.cluster.hosts);
+    let name = |host: NodeIndex| hosts[host].node.name().clone();
+    let filters = Filters::new(state, incoming, Originals::Gone);
+    if let Some(host) = scene.cluster.id(&incoming.pod.spec.node_name).filter(|_| incoming.is_pinned()) {
         let elsewhere = Placement::Fits { node: name(host), beside_original: true };
         return Some((host, if scene.draining.contains(&host) { Placement::Returns } else { elsewhere }));
     }
-    let room =
-        |&host: &HostId| hosts[host].allocatable.share_left(&[&trial.load(host).requested, &mover.load.requested]);
+    let free = |&host: &NodeIndex| {
+        hosts[host].allocatable.share_left(&[&state.load(host).requested, &incoming.load.requested])
+    };
     let covered = filters.destinations(true);
     let chosen = match packing {
-        Packing::Loose => covered.take(4).min_by_key(|host| Reverse(room(host))),
-        Packing::Tight => covered.take(32).min_by_key(room),
+        Packing::Loose => covered.take(4).min_by_key(|host| Reverse(free(host))),
+        Packing::Tight => covered.take(32).min_by_key(free),
     };
     if let Some(host) = chosen {
-        let beside = Filters::new(trial, mover, Originals::InPlace);
+        let beside = Filters::new(state, incoming, Originals::InPlace);
         let beside_original = beside.check(host).is_ok() || beside.destinations(true).next().is_some();
         return Some((host, Placement::Fits { node: name(host), beside_original }));
     }
@@ -163,11 +175,11 @@ fn choose<'a>(trial: &Trial<'_, 'a>, mover: &Mover<'a>, packing: Packing) -> Opt
 }
 
 /// Withdraws an answer that something unmodelled could overturn.
-fn qualify(mover: &Mover, answer: Placement) -> Placement {
-    let doubt = match (mover.other_scheduler(), &answer) {
-        _ if mover.is_pinned() => None,
+fn qualify(incoming: &IncomingPod, answer: Placement) -> Placement {
+    let doubt = match (incoming.other_scheduler(), &answer) {
+        _ if incoming.is_pinned() => None,
         (Some(name), _) => Some(format!("it is placed by the scheduler {name}, whose rules are unknown")),
-        (None, Placement::Fits { .. }) => mover.doubt(),
+        (None, Placement::Fits { .. }) => incoming.doubt(),
         (None, _) => None,
     };
     doubt.map_or(answer, Placement::Unmodelled)

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
 
-use super::cluster::{Cluster, HostId};
+use super::cluster::{Cluster, NodeIndex};
 use super::filters::ports::HostPort;
 use super::filters::resources::Amounts;
 use super::filters::survey::Outlook;
-use super::filters::{NodeRules, check_room};
+use super::filters::{NodeRules, check_capacity};
 use super::load::Load;
 use super::reason::{Refusals, Verdict};
 use crate::memo::Memo;
@@ -21,7 +21,7 @@ pub struct Shortlist<'a> {
 }
 
 impl<'a> Shortlist<'a> {
-    pub fn narrowed(mut self, check: impl Fn(HostId) -> Verdict<'a>) -> Self {
+    pub fn narrowed(mut self, check: impl Fn(NodeIndex) -> Verdict<'a>) -> Self {
         for host in self.hosts.clone().ones() {
             let verdict = check(host);
             self.hosts.set(host, verdict.is_ok());
@@ -32,7 +32,7 @@ impl<'a> Shortlist<'a> {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct RoomNeeded {
+struct Demand {
     rules: NodeRules,
     requested: Amounts,
     ports: Vec<HostPort>,
@@ -42,7 +42,7 @@ struct RoomNeeded {
 #[derive(Default)]
 pub struct Shortlists<'a> {
     by_rules: Memo<NodeRules, Shortlist<'a>>,
-    by_room: Memo<RoomNeeded, Shortlist<'a>>,
+    by_demand: Memo<Demand, Shortlist<'a>>,
     pub by_outlook: Memo<Outlook, Shortlist<'a>>,
 }
 
@@ -55,13 +55,18 @@ impl<'a> Cluster<'a> {
         })
     }
 
-    pub fn hosts_with_room(&self, rules: &NodeRules, load: &Load, preempting_below: Option<i32>) -> Arc<Shortlist<'a>> {
+    pub fn hosts_with_capacity(
+        &self,
+        rules: &NodeRules,
+        load: &Load,
+        preempting_below: Option<i32>,
+    ) -> Arc<Shortlist<'a>> {
         let (requested, ports) = (load.requested.clone(), load.ports.clone());
-        self.shortlists.by_room.get(RoomNeeded { rules: rules.clone(), requested, ports, preempting_below }, |_| {
+        self.shortlists.by_demand.get(Demand { rules: rules.clone(), requested, ports, preempting_below }, |_| {
             let thinned = preempting_below.map(|priority| self.loads_from(priority));
             Shortlist::clone(&self.hosts_allowing(rules)).narrowed(|id| {
                 let host = &self.hosts[id];
-                check_room(load, host, thinned.as_ref().map_or(&host.load, |loads| &loads[id]))
+                check_capacity(load, host, thinned.as_ref().map_or(&host.load, |loads| &loads[id]))
             })
         })
     }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::census::Headcount;
 use super::rules::is_unmanaged;
 use super::{
-    Code, Finding, Inputs, Plan, Planner, PodPlan, Remedy, Replacement, Severity, SurgeMode, WorkloadPlan, budgets,
+    Code, Finding, Inputs, Plan, Planner, PodPlan, Remedy, Replacement, Severity, SurgeMode, WorkloadPlan, pdbs,
 };
 use crate::snapshot::{Kind, Pod, Snapshot, WorkloadId};
 use crate::text::elapsed;
@@ -26,7 +26,7 @@ pub fn is_starting(pod: &Pod, now: Timestamp) -> bool {
     pod.is_live() && !pod.is_ready() && is_young && !is_failing && pod.unschedulable().is_none()
 }
 
-/// How many pods may be down at once where no budget says.
+/// How many pods may be down at once where no PDB says.
 fn pace(snapshot: &Snapshot, id: &WorkloadId) -> u32 {
     let deployment = snapshot.controller(id).filter(|_| id.is(Kind::Deployment));
     deployment.map_or(1, |deployment| deployment.max_unavailable().max(1))
@@ -135,8 +135,8 @@ fn keep_up(planner: &Planner<'_>, plan: &mut Plan, group: &[usize], mut elsewher
             _ if up > 1 || entry.will_surge => {}
             (Err(refusal), _) => gap = Some(format!("it cannot be surged: {refusal}")),
             (Ok(()), SurgeMode::Never) => gap = Some("--no-surge forbids starting the replacement first".to_owned()),
-            // Behind a shut budget it is surged only if that opens.
-            (Ok(()), _) => entry.will_surge = !budgets::is_shut_for(planner, &entry.pod),
+            // Behind a shut PDB it is surged only if that opens.
+            (Ok(()), _) => entry.will_surge = !pdbs::is_shut_for(planner, &entry.pod),
         }
         match entry.replacement {
             Replacement::Elsewhere => elsewhere += 1,
@@ -163,7 +163,7 @@ fn degraded(planner: &Planner<'_>, plan: &mut Plan, id: &WorkloadId, group: &[us
     let pace = pace(inputs.snapshot, id);
     let down = wanted.saturating_sub(up);
     let is_unbudgeted = |entry: &PodPlan| {
-        entry.moves() && !entry.will_surge && entry.tie.is_none() && budgets::pacing(inputs, &entry.pod).is_empty()
+        entry.moves() && !entry.will_surge && entry.tie.is_none() && pdbs::pacing(inputs, &entry.pod).is_empty()
     };
     let paced: Vec<_> = group.iter().copied().filter(|&at| is_unbudgeted(&plan.pods[at])).collect();
     let free = room_in_pace(inputs.snapshot, id, wanted, up + plan.workloads.get(id)?.excused);

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::budgets::Standing;
+use super::pdbs::Standing;
 use super::rules::terminating;
 use super::{Inputs, is_starting};
 use crate::memo::Memo;
-use crate::snapshot::{Budget, Key, Kind, Pod, WorkloadId};
+use crate::snapshot::{Key, Kind, Pdb, Pod, WorkloadId};
 use crate::text::some_of;
 
 /// A workload's pods, released ones included.
@@ -56,11 +56,11 @@ impl<'a> Census<'a> {
         })
     }
 
-    pub fn standing(&self, budget: &Budget) -> Arc<Standing> {
-        self.standings.get(budget.metadata.key(), |_| Standing::of(self.inputs.snapshot, budget))
+    pub fn standing(&self, pdb: &Pdb) -> Arc<Standing> {
+        self.standings.get(pdb.metadata.key(), |_| Standing::of(self.inputs.snapshot, pdb))
     }
 
-    pub fn describe(&self, budget: &Budget) -> Arc<String> {
-        self.descriptions.get(budget.metadata.key(), |_| self.standing(budget).describe(self.inputs.snapshot, budget))
+    pub fn describe(&self, pdb: &Pdb) -> Arc<String> {
+        self.descriptions.get(pdb.metadata.key(), |_| self.standing(pdb).describe(self.inputs.snapshot, pdb))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{PodPlan, surge};
-use crate::placement::Company;
+use crate::placement::AffinityTerms;
 use crate::snapshot::{Claim, Pod, Snapshot, Str};
 
 #[derive(Clone, Debug, PartialEq, Eq, strum::Display)]
@@ -21,7 +21,7 @@ pub fn tie(snapshot: &Snapshot, entry: &PodPlan, draining: &[Str], fits_beside: 
 }
 
 fn is_tied_by_affinity(snapshot: &Snapshot, entry: &PodPlan, draining: &[Str]) -> bool {
-    let Some(company) = Company::of_its_kind(snapshot, &entry.pod) else { return false };
+    let Some(company) = AffinityTerms::of_its_kind(snapshot, &entry.pod) else { return false };
     // After an unfinished drain, the others may be replacements that wait for this one to go.
     let has_others = company.placed().nth(1).is_some() || snapshot.wanted(&entry.workload) > Some(1);
     has_others && company.placed().all(|pod| draining.contains(pod.node()))
@@ -53,7 +53,7 @@ pub fn extend_to_siblings(entries: &mut [PodPlan]) {
         entries.iter().filter_map(|entry| Some((entry.workload.clone(), entry.tie.clone()?))).collect();
     for entry in entries.iter_mut().filter(|entry| entry.moves()) {
         if let Some((_, tie)) = groups.iter().find(|(id, _)| *id == entry.workload) {
-            (entry.tie, entry.can_surge) = (Some(tie.clone()), Err(surge::Refusal::NoRoom));
+            (entry.tie, entry.can_surge) = (Some(tie.clone()), Err(surge::Refusal::NoCapacity));
         }
     }
 }

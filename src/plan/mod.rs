@@ -1,9 +1,9 @@
 //! The planner: a pure function from a snapshot and the user's settings to what a drain would do.
 
 mod availability;
-pub mod budgets;
 mod census;
-mod finding;
+pub mod pdbs;
+
 pub mod globs;
 mod group;
 mod inputs;
@@ -26,8 +26,8 @@ use serde::Serialize;
 use crate::snapshot::{Kind, Node, Pod, Snapshot, Str, WorkloadId};
 use crate::stored::Record;
 
+pub use crate::finding::*;
 pub use availability::{is_starting, room_in_pace};
-pub use finding::*;
 pub use inputs::*;
 pub use order::{LAST_STAGE, Rank};
 pub use planner::Planner;
@@ -64,7 +64,7 @@ pub struct PodPlan {
     pub will_surge: bool,
     /// Why it can move only together with its siblings.
     pub tie: Option<group::Tie>,
-    /// How many rounds its budget takes.
+    /// How many rounds its PDB takes.
     pub rounds: usize,
     pub rank: Rank,
 }

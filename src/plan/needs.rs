@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::budgets::operators;
+use super::pdbs::operators;
 use super::rules::is_unmanaged;
 use super::{Inputs, PodPlan, Role, Stay, SurgeMode};
 use crate::placement;
@@ -12,7 +12,7 @@ use crate::stored::{HASH_LABEL, PodRecord};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum Purpose {
     #[strum(to_string = "disruption budgets")]
-    Budgets,
+    Pdbs,
     #[strum(to_string = "whether the owners exist, and what they want")]
     Owners,
     #[strum(to_string = "volumes and affinities in placement")]
@@ -38,14 +38,14 @@ pub fn kinds(inputs: Inputs<'_>, entries: &[PodPlan]) -> BTreeSet<(Kind, Purpose
             owners.chain(entry.workload.built_in_kind()).filter(|&kind| inputs.snapshot.controllers(kind).is_some());
         owners.for_each(|kind| add(Purpose::Owners, &[kind]));
         if entry.moves() || entry.is_left() {
-            add(Purpose::Budgets, &[Kind::PodDisruptionBudget]);
+            add(Purpose::Pdbs, &[Kind::PodDisruptionBudget]);
         }
     }
     let moving = || entries.iter().filter(|entry| entry.moves());
-    let movers: Vec<&Pod> =
+    let incoming_pods: Vec<&Pod> =
         moving().filter(|entry| !is_unmanaged(inputs.snapshot, entry)).map(|entry| &*entry.pod).collect();
-    add(Purpose::Placement, &placement::kinds_to_read(inputs.snapshot, &movers));
-    if !movers.is_empty() {
+    add(Purpose::Placement, &placement::kinds_to_read(inputs.snapshot, &incoming_pods));
+    if !incoming_pods.is_empty() {
         add(Purpose::Autoscaler, &[Kind::ConfigMap]);
     }
     if moving().next().is_some() && entries.iter().filter(|entry| entry.role.is_work()).count() > 1 {
@@ -76,13 +76,12 @@ pub type PodQuery = (Option<Str>, Selector);
 /// The pods on other nodes that the rules look at.
 pub fn pods(snapshot: &Snapshot, entries: &[PodPlan]) -> Vec<PodQuery> {
     let affected = || entries.iter().filter(|entry| entry.moves() || entry.is_left());
-    let movers: Vec<&Pod> = affected().map(|entry| &*entry.pod).collect();
-    let mut queries = placement::selectors_to_read(snapshot, &movers);
+    let incoming_pods: Vec<&Pod> = affected().map(|entry| &*entry.pod).collect();
+    let mut queries = placement::selectors_to_read(snapshot, &incoming_pods);
     for entry in affected() {
-        let budgets =
-            snapshot.budgets.selecting(&entry.pod).into_iter().filter_map(|budget| budget.spec.selector.clone());
+        let pdbs = snapshot.pdbs.selecting(&entry.pod).into_iter().filter_map(|pdb| pdb.spec.selector.clone());
         let siblings = (!is_unmanaged(snapshot, entry)).then(|| siblings(snapshot, &entry.workload, Some(&entry.pod)));
-        let selectors = budgets.chain(siblings).chain(operators::database_of(&entry.pod));
+        let selectors = pdbs.chain(siblings).chain(operators::database_of(&entry.pod));
         queries.extend(selectors.map(|selector| (Some(entry.pod.metadata.namespace.clone()), selector)));
     }
     queries

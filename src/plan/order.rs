@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use crate::placement::Company;
+use crate::placement::AffinityTerms;
 use crate::snapshot::{Kind, Pod, Service, Snapshot};
 
 use super::{Inputs, PodPlan, Replacement};
@@ -16,7 +16,7 @@ pub const LAST_STAGE: i32 = i32::MAX;
 pub struct Rank {
     /// A stage starts when the pods of those before it have stopped.
     pub stage: i32,
-    /// A pod with no replacement never gives its budget back, so it lets the others go first.
+    /// A pod with no replacement never gives its PDB back, so it lets the others go first.
     pub spends_for_good: bool,
     ordinal: Reverse<Option<u32>>,
 }
@@ -47,7 +47,7 @@ fn is_critical(pod: &Pod) -> bool {
 
 /// A replacement that must run near another pod can start only once that has moved, so that one goes no later.
 pub fn bring_company_forward(snapshot: &Snapshot, entries: &mut [PodPlan]) {
-    let follower = |(at, entry): (usize, &PodPlan)| Some((at, Company::followed_by(snapshot, &entry.pod)?));
+    let follower = |(at, entry): (usize, &PodPlan)| Some((at, AffinityTerms::followed_by(snapshot, &entry.pod)?));
     let followers: Vec<_> =
         entries.iter().enumerate().filter(|(_, entry)| entry.moves()).filter_map(follower).collect();
     let mut has_changed = true;

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::census::Census;
 use super::rules::{self, capacity, control_plane, twins};
-use super::{Code, Finding, Inputs, NodePlan, Plan, PodPlan, Role, Severity, Stay, availability, budgets, order};
+use super::{Code, Finding, Inputs, NodePlan, Plan, PodPlan, Role, Severity, Stay, availability, order, pdbs};
 use crate::placement::Scheduler;
 use crate::snapshot::{Node, Service, Str, WorkloadId};
 use crate::stored::Record;
@@ -62,7 +62,7 @@ impl<'a> Planner<'a> {
         plan
     }
 
-    /// A pod that is left needs no room elsewhere and keeps its share of a budget, which changes the
+    /// A pod that is left needs no room elsewhere and keeps its share of a PDB, which changes the
     /// findings of the others. So the nodes are judged again until no further pod is left.
     fn judge(&self, names: &[Str]) -> Plan {
         let policy = &self.inputs.settings.policy;
@@ -116,7 +116,7 @@ impl<'a> Planner<'a> {
         }
         order::bring_company_forward(inputs.snapshot, &mut plan.pods);
         availability::take_baselines(self, &mut plan);
-        budgets::check(self, &mut plan);
+        pdbs::check(self, &mut plan);
         availability::check(self, &mut plan);
         if inputs.settings.node_returns {
             tolerate_waiting_for_the_node(&mut plan);

@@ -25,7 +25,7 @@ pub enum Refusal {
     #[error("the {0}")]
     Quota(String),
     #[error("no other node fits a second copy")]
-    NoRoom,
+    NoCapacity,
     #[error("this user may not patch its pods")]
     Forbidden,
 }
@@ -33,7 +33,7 @@ pub enum Refusal {
 pub fn check(inputs: Inputs<'_>, entry: &PodPlan, has_room: bool) -> Result<(), Refusal> {
     check_workload(inputs, entry)?;
     if entry.replacement != Replacement::Elsewhere || !has_room {
-        return Err(Refusal::NoRoom);
+        return Err(Refusal::NoCapacity);
     }
     placement::full_quota(inputs.snapshot, &entry.pod, &[]).map_or(Ok(()), |quota| Err(Refusal::Quota(quota)))
 }
@@ -92,9 +92,9 @@ fn selector_on_hash<'a>(snapshot: &'a Snapshot, pod: &Pod) -> Option<(Kind, &'a 
     };
     let mut services = snapshot.services.in_namespace(namespace);
     let service = services.find(|service| service.spec.selector.has(HASH_LABEL) && service.selects(labels));
-    let budget = || snapshot.budgets.selecting(pod).into_iter().find(|budget| budget.spec.selector.iter().any(changes));
+    let pdb = || snapshot.pdbs.selecting(pod).into_iter().find(|pdb| pdb.spec.selector.iter().any(changes));
     let policy = || snapshot.network_policies.iter().find(|policy| policy.selectors_for(namespace).any(changes));
     (service.map(|service| (Kind::Service, &service.metadata.name)))
-        .or_else(|| Some((Kind::PodDisruptionBudget, &budget()?.metadata.name)))
+        .or_else(|| Some((Kind::PodDisruptionBudget, &pdb()?.metadata.name)))
         .or_else(|| Some((Kind::NetworkPolicy, &policy()?.metadata.name)))
 }

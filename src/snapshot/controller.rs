@@ -123,7 +123,7 @@ impl Object for Controller {
 
     fn tags(&self) -> Vec<Tag> {
         let owner = self.metadata.controller().map(|owner| Tag::of(&[&owner.uid]));
-        owner.into_iter().chain(self.spec.template.spec.namespace_shunning_tag()).collect()
+        owner.into_iter().chain(self.spec.template.spec.namespace_selector_tag()).collect()
     }
 
     fn shrink(&mut self, pool: &mut Pool) {

@@ -140,7 +140,7 @@ impl Meta {
     }
 
     /// The resource version as a number; zero where a dump has none.
-    pub fn revision(&self) -> u64 {
+    pub fn version(&self) -> u64 {
         self.resource_version.parse().unwrap_or(0)
     }
 }

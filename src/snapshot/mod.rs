@@ -12,12 +12,12 @@ macro_rules! untagged_objects {
     )*};
 }
 
-mod budget;
 mod controller;
 mod labels;
 mod meta;
 mod network;
 mod node;
+mod pdb;
 mod pod;
 mod pool;
 mod quantity;
@@ -29,12 +29,12 @@ mod workload;
 
 use std::collections::BTreeSet;
 
-pub use budget::*;
 pub use controller::*;
 pub use labels::*;
 pub use meta::*;
 pub use network::*;
 pub use node::*;
+pub use pdb::*;
 pub use pod::*;
 pub use pool::*;
 pub use quantity::*;
@@ -96,7 +96,7 @@ kinds! {
     Pod: pods<Pod> = "v1" "pods",
     Namespace: namespaces<Bare> = "v1" "namespaces",
     ConfigMap: config_maps<Bare> = "v1" "configmaps",
-    PodDisruptionBudget: budgets<Budget> = "policy/v1" "poddisruptionbudgets",
+    PodDisruptionBudget: pdbs<Pdb> = "policy/v1" "poddisruptionbudgets",
     Deployment: deployments<Controller> = "apps/v1" "deployments",
     ReplicaSet: replica_sets<Controller> = "apps/v1" "replicasets",
     StatefulSet: stateful_sets<Controller> = "apps/v1" "statefulsets",

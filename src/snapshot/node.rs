@@ -45,7 +45,7 @@ pub struct NodeStatus {
     pub capacity: Resources,
     pub conditions: List<Condition>,
     pub addresses: List<Address>,
-    pub node_info: NodeInfo,
+    pub node_info: NodeSystemInfo,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -58,7 +58,7 @@ pub struct Address {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct NodeInfo {
+pub struct NodeSystemInfo {
     #[serde(rename = "bootID")]
     pub boot_id: Str,
 }

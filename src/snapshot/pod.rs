@@ -205,7 +205,7 @@ impl Object for Pod {
 
     fn tags(&self) -> Vec<Tag> {
         let owners = self.metadata.owner_references.iter().map(|owner| Tag::of(&["owner", &owner.uid]));
-        owners.chain([Tag::of(&["node", self.node()])]).chain(self.spec.namespace_shunning_tag()).collect()
+        owners.chain([Tag::of(&["node", self.node()])]).chain(self.spec.namespace_selector_tag()).collect()
     }
 
     fn shrink(&mut self, pool: &mut Pool) {

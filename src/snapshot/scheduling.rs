@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{List, PodSpec, Requirement, Resources, Selector, Store, Str, Tag};
 
-const NAMESPACE_SHUNNING: &[&str] = &["anti-affinity", "namespaceSelector"];
+const NAMESPACE_SELECTOR: &[&str] = &["anti-affinity", "namespaceSelector"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
@@ -96,9 +96,9 @@ impl PodSpec {
         self.pod_terms(|affinity| &affinity.pod_anti_affinity)
     }
 
-    pub(super) fn namespace_shunning_tag(&self) -> Option<Tag> {
+    pub(super) fn namespace_selector_tag(&self) -> Option<Tag> {
         let mut selectors = self.pod_anti_affinity().iter().filter_map(|term| term.namespace_selector.as_ref());
-        selectors.any(|selector| *selector != Selector::default()).then(|| Tag::of(NAMESPACE_SHUNNING))
+        selectors.any(|selector| *selector != Selector::default()).then(|| Tag::of(NAMESPACE_SELECTOR))
     }
 
     fn pod_terms(&self, part: fn(&Affinity) -> &Option<Required<List<PodTerm>>>) -> &[PodTerm] {
@@ -108,7 +108,7 @@ impl PodSpec {
 
 impl<T> Store<T> {
     /// The pods, or the controllers of pods, with an anti-affinity that picks namespaces by label.
-    pub fn shunning_namespaces(&self) -> impl Iterator<Item = &Arc<T>> {
-        self.tagged(Tag::of(NAMESPACE_SHUNNING))
+    pub fn with_namespace_anti_affinity(&self) -> impl Iterator<Item = &Arc<T>> {
+        self.tagged(Tag::of(NAMESPACE_SELECTOR))
     }
 }

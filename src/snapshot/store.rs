@@ -147,7 +147,7 @@ impl<T: Object> Store<T> {
     /// Removes the object of that name, unless the one held is a later version.
     pub fn remove(&mut self, meta: &Meta) {
         let key = meta.key();
-        if self.objects.get(&key).is_some_and(|held| held.meta().revision() <= meta.revision()) {
+        if self.objects.get(&key).is_some_and(|held| held.meta().version() <= meta.version()) {
             self.forget(&key);
         }
     }

@@ -1,8 +1,8 @@
 //! What each pod does next.
 
-mod budget;
 mod order;
 mod pace;
+mod pdb;
 mod surging;
 
 use std::collections::{HashMap, HashSet};
@@ -16,8 +16,8 @@ use super::tally::Tally;
 use super::tracked::{Retry, Tracked, Wait};
 use super::{Command, Drain, Outcome, Request, answer};
 use crate::event::{Event, EventKind};
-use crate::plan::{Code, Finding, Inputs, Rank, Role, budgets, rules};
-use crate::snapshot::{Budget, Key, Pod, Str, WorkloadId};
+use crate::plan::{Code, Finding, Inputs, Rank, Role, pdbs, rules};
+use crate::snapshot::{Key, Pdb, Pod, Str, WorkloadId};
 use crate::text::elapsed;
 
 /// Each request is a connection of its own, and one that had to queue would act on an old decision.
@@ -38,11 +38,11 @@ struct Pass<'a> {
     inputs: Inputs<'a>,
     by_workload: HashMap<&'a WorkloadId, Vec<&'a Tracked>>,
     tallies: HashMap<&'a WorkloadId, Tally>,
-    /// Two evictions at once collide on a budget's status, and the server then backs off for long.
-    busy_budgets: HashSet<Key>,
+    /// Two evictions at once collide on a PDB's status, and the server then backs off for long.
+    busy_pdbs: HashSet<Key>,
     /// Budgets that are too loose for now, because a Deployment that they count owns no pod.
-    loose_budgets: HashSet<Key>,
-    first_in_budget: HashMap<Key, Rank>,
+    loose_pdbs: HashSet<Key>,
+    first_in_pdb: HashMap<Key, Rank>,
     /// The pods that have a second copy, or are about to.
     doubled: Vec<&'a Pod>,
     open_stage: i32,
@@ -79,7 +79,7 @@ impl Drain {
             };
             tracked.wait = tracked.wait.take().filter(|(wait, _)| !matches!(wait, Wait::Blocked(_)));
             tracked.is_surged |= matches!(request, Request::Release(..));
-            tracked.in_flight = Some((request.clone(), answer::revisions(inputs, &tracked.entry.pod)));
+            tracked.in_flight = Some((request.clone(), answer::resource_versions(inputs, &tracked.entry.pod)));
             commands.push(Command::Pod(tracked.entry.pod.clone(), request));
         }
         commands
@@ -89,8 +89,7 @@ impl Drain {
 impl<'a> Pass<'a> {
     fn new(drain: &'a Drain, inputs: Inputs<'a>) -> Self {
         let open = || drain.pods.values().filter(|pod| pod.outcome.is_none());
-        let budgets_of =
-            |pod: &Tracked| budgets::pacing(inputs, &pod.entry.pod).into_iter().map(|budget| budget.metadata.key());
+        let pdbs_of = |pod: &Tracked| pdbs::pacing(inputs, &pod.entry.pod).into_iter().map(|pdb| pdb.metadata.key());
         let holds_its_stage = |tracked: &&Tracked| {
             // The kubelet unmounts a pod's volumes after its containers have stopped, and only then removes it.
             let pod = &tracked.entry.pod;
@@ -106,9 +105,9 @@ impl<'a> Pass<'a> {
             inputs,
             by_workload: drain.pods.values().into_group_map_by(|pod| &pod.entry.workload),
             tallies: HashMap::new(),
-            busy_budgets: open().filter(|pod| pod.is_evicting()).flat_map(budgets_of).collect(),
-            loose_budgets: open().filter(owns_no_pod).flat_map(budgets_of).collect(),
-            first_in_budget: HashMap::new(),
+            busy_pdbs: open().filter(|pod| pod.is_evicting()).flat_map(pdbs_of).collect(),
+            loose_pdbs: open().filter(owns_no_pod).flat_map(pdbs_of).collect(),
+            first_in_pdb: HashMap::new(),
             doubled: open().filter(|pod| pod.is_out_or_going_out()).map(|pod| &*pod.entry.pod).collect(),
             open_stage: open().filter(holds_its_stage).map(|pod| pod.entry.rank.stage).min().unwrap_or(i32::MAX),
             free_slots: MOST_IN_FLIGHT
@@ -135,8 +134,8 @@ impl<'a> Pass<'a> {
         self.tallies.entry(id).or_insert_with(|| Tally::of(self.drain, self.inputs, id, own))
     }
 
-    fn budgets(&self, pod: &Tracked) -> Vec<&'a Arc<Budget>> {
-        budgets::pacing(self.inputs, &pod.entry.pod)
+    fn pdbs(&self, pod: &Tracked) -> Vec<&'a Arc<Pdb>> {
+        pdbs::pacing(self.inputs, &pod.entry.pod)
     }
 
     fn book(&mut self, pod: &'a Tracked, next: Option<&Next>) {
@@ -145,7 +144,7 @@ impl<'a> Pass<'a> {
             self.free_slots = self.free_slots.saturating_sub(1);
             match request {
                 Request::Evict { .. } => {
-                    self.busy_budgets.extend(self.budgets(pod).iter().map(|budget| budget.metadata.key()));
+                    self.busy_pdbs.extend(self.pdbs(pod).iter().map(|pdb| pdb.metadata.key()));
                     if is_serving && !pod.is_uncertain {
                         self.tally(pod).take_one();
                     }
@@ -159,8 +158,8 @@ impl<'a> Pass<'a> {
         }
         if is_serving && pod.entry.moves() && !pod.is_leaving() && !pod.is_out_of_our_hands() {
             self.tally(pod).next_in_line.get_or_insert(pod.entry.rank);
-            for budget in self.budgets(pod) {
-                self.first_in_budget.entry(budget.metadata.key()).or_insert(pod.entry.rank);
+            for pdb in self.pdbs(pod) {
+                self.first_in_pdb.entry(pdb.metadata.key()).or_insert(pod.entry.rank);
             }
         }
     }
@@ -191,7 +190,7 @@ impl<'a> Pass<'a> {
         let unreachable = self.unreachable(pod).filter(|_| pod.entry.moves());
         for mut finding in rules::about_pod(self.inputs, &pod.entry, &self.drain.names).into_iter().chain(unreachable) {
             policy.judge(&mut finding);
-            // Leaving it now would skip the check of its budget, so a new finding only ever stops it.
+            // Leaving it now would skip the check of its PDB, so a new finding only ever stops it.
             if finding.is_open() {
                 let next = Next::Wait(Wait::Blocked(objection(&finding)));
                 self.findings.push(finding);
@@ -262,7 +261,7 @@ impl<'a> Pass<'a> {
     fn unless_refused(&self, pod: &Tracked, request: Request) -> Next {
         let is_due = |(refusal, retry): &(answer::Refusal, Retry)| {
             self.inputs.now >= retry.at
-                || (refusal.by.follows_state() && retry.seen != answer::revisions(self.inputs, &pod.entry.pod))
+                || (refusal.by.follows_state() && retry.seen != answer::resource_versions(self.inputs, &pod.entry.pod))
         };
         if pod.refusal.as_ref().is_none_or(is_due) { Next::Send(request) } else { Next::Wait(Wait::Refused) }
     }

@@ -6,35 +6,35 @@ use super::{Next, Pass};
 use crate::drain::intake::objection;
 use crate::drain::tracked::{Tracked, Wait};
 use crate::plan::{self, Code, Finding, Rank, Replacement, Severity, SurgeMode};
-use crate::snapshot::Budget;
+use crate::snapshot::Pdb;
 
 impl<'a> Pass<'a> {
     /// What a serving pod must do first, if anything.
     pub(super) fn keep_workload_up(&mut self, pod: &'a Tracked) -> Option<Next> {
         let (inputs, entry) = (self.inputs, &pod.entry);
-        let budgets = self.budgets(pod);
+        let pdbs = self.pdbs(pod);
         let is_behind = |first: Option<&Rank>| first.is_some_and(|first| *first < entry.rank);
-        let is_behind_in = |budget: &&Arc<Budget>| is_behind(self.first_in_budget.get(&budget.metadata.key()));
-        let is_behind_in_budget = !entry.replacement.comes() && budgets.iter().any(is_behind_in);
-        let is_shut = budgets.iter().any(|budget| !self.has_room(budget, pod));
+        let is_behind_in = |pdb: &&Arc<Pdb>| is_behind(self.first_in_pdb.get(&pdb.metadata.key()));
+        let is_behind_in_pdb = !entry.replacement.comes() && pdbs.iter().any(is_behind_in);
+        let is_shut = pdbs.iter().any(|pdb| !self.has_room(pdb, pod));
         let own = u32::from(pod.is_uncertain);
         let tally = self.tally(pod);
         let (is_last, owed, room) = (tally.up + own <= 1, tally.owed.saturating_sub(own), tally.room + own);
         let has_starting_pod = tally.has_starting_pod;
-        if is_behind_in_budget || tally.has_surplus || is_behind(tally.next_in_line.as_ref()) {
+        if is_behind_in_pdb || tally.has_surplus || is_behind(tally.next_in_line.as_ref()) {
             return Some(Next::Wait(Wait::Turn));
         }
         if entry.tie.is_some() {
             return None;
         }
         let mode = inputs.settings.surge_for(&entry.workload);
-        let is_paced = budgets.is_empty() && room == 0;
+        let is_paced = pdbs.is_empty() && room == 0;
         let to_go_faster = mode == SurgeMode::Always && entry.will_surge && (is_last || is_shut || is_paced);
         let to_stay_up = mode != SurgeMode::Never && is_last && owed == 0 && entry.can_surge.is_ok();
         if to_go_faster || to_stay_up {
             return Some(match plan::surge::check_workload(inputs, entry) {
                 Err(refusal) => Next::Wait(Wait::CannotSurge(refusal)),
-                Ok(()) if is_shut && !to_go_faster => Next::Wait(self.budget_wait(budgets.first()?, pod)),
+                Ok(()) if is_shut && !to_go_faster => Next::Wait(self.pdb_wait(pdbs.first()?, pod)),
                 Ok(()) => self.start_surge(pod, mode),
             });
         }

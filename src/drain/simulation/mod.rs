@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::*;
 use crate::fixtures::{Cluster, object};
-use crate::plan::budgets::Standing;
+use crate::plan::pdbs::Standing;
 use crate::plan::{Code, Planner, Settings, SurgeMode, room_in_pace};
 use crate::snapshot::Kind;
 use model::{Model, pick, refusal};
@@ -30,10 +30,10 @@ fn random_cluster(rng: &mut Rng) -> Cluster {
             ("StatefulSet", "podManagementPolicy: Parallel"),
         ][rng.usize(..4)];
         cluster = cluster.workload(kind, name, &nodes, spec, pods);
-        let budgets =
+        let pdbs =
             ["maxUnavailable: 1", "maxUnavailable: 3", "maxUnavailable: 0", "minAvailable: 1", "minAvailable: 50%"];
-        if let Some(budget) = budgets.get(rng.usize(..10)) {
-            cluster = cluster.budget(name, budget);
+        if let Some(pdb) = pdbs.get(rng.usize(..10)) {
+            cluster = cluster.pdb(name, pdb);
         }
     }
     cluster
@@ -100,9 +100,9 @@ impl Trial {
     fn set_floors(&mut self, plan: &Plan) {
         let truth = &self.model.truth;
         for (id, pod) in &self.model.patterns {
-            let by_budget = truth.budgets.selecting(pod).pop().map(|budget| Standing::of(truth, budget).desired as u32);
+            let by_pdb = truth.pdbs.selecting(pod).pop().map(|pdb| Standing::of(truth, pdb).desired as u32);
             let wanted = truth.wanted(id).unwrap();
-            let floor = by_budget.unwrap_or(wanted.saturating_sub(room_in_pace(truth, id, wanted, wanted)));
+            let floor = by_pdb.unwrap_or(wanted.saturating_sub(room_in_pace(truth, id, wanted, wanted)));
             let goes_dark = plan
                 .findings
                 .iter()
@@ -134,7 +134,7 @@ impl Trial {
             self.model.put_pod(object(serde_json::json!({}), late));
         }
         let is_unbudgeted = |(id, pod): &&(WorkloadId, Arc<Pod>)| {
-            id.is(Kind::Deployment) && self.model.truth.budgets.selecting(pod).is_empty()
+            id.is(Kind::Deployment) && self.model.truth.pdbs.selecting(pod).is_empty()
         };
         let scalable = pick(&mut self.rng, self.model.patterns.iter().filter(is_unbudgeted).map(|(id, _)| id.clone()));
         if let Some(id) = scalable.filter(|_| self.has_fault(300)) {
@@ -146,9 +146,9 @@ impl Trial {
         let mut drain = Drain::new(self.inputs(), plan, Patience { wait_ready: true, not_before: self.model.now });
         self.targets.iter().for_each(|name| self.model.record(name, drain.record_for(name)));
         let (mut sent, mut answered) = (Vec::new(), Vec::new());
-        let mut sight = Sight::Watched;
+        let mut consistency = Consistency::Watched;
         for _ in 0..MOST_STEPS {
-            let step = drain.step(self.inputs(), sight);
+            let step = drain.step(self.inputs(), consistency);
             if let Some(ending) = step.ending {
                 return End::Ended(ending);
             }
@@ -169,8 +169,9 @@ impl Trial {
             if self.has_fault(30) {
                 return if self.rng.bool() { End::Killed } else { End::Interrupted };
             }
-            sight = if step.wants_fresh_look || self.has_fault(200) { Sight::Fresh } else { Sight::Watched };
-            if sight == Sight::Fresh {
+            consistency =
+                if step.wants_fresh_look || self.has_fault(200) { Consistency::Fresh } else { Consistency::Watched };
+            if consistency == Consistency::Fresh {
                 self.model.read();
             }
         }

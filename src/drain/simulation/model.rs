@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use crate::drain::{Answer, Command, Refusal, Refuser, Request, surge};
 use crate::fixtures::{Cluster, noon, object};
-use crate::plan::budgets::{Standing, skips_budgets};
+use crate::plan::pdbs::{Standing, skips_pdbs};
 use crate::plan::{Inputs, PodPlan, Settings};
 use crate::snapshot::*;
 use crate::stored::{HASH_LABEL, PodRecord, Record, Release, Stored};
@@ -58,7 +58,7 @@ impl Model {
             patterns,
             evicted: Vec::new(),
         };
-        model.truth.budgets.iter().cloned().collect::<Vec<_>>().iter().for_each(|budget| model.sync_budget(budget));
+        model.truth.pdbs.iter().cloned().collect::<Vec<_>>().iter().for_each(|pdb| model.sync_pdb(pdb));
         model.read();
         model
     }
@@ -68,8 +68,7 @@ impl Model {
         let truth = &self.truth;
         self.queues = Default::default();
         self.view = Cluster::of("").0;
-        (self.view.nodes, self.view.pods, self.view.budgets) =
-            (copy(&truth.nodes), copy(&truth.pods), copy(&truth.budgets));
+        (self.view.nodes, self.view.pods, self.view.pdbs) = (copy(&truth.nodes), copy(&truth.pods), copy(&truth.pdbs));
         (self.view.deployments, self.view.replica_sets) = (copy(&truth.deployments), copy(&truth.replica_sets));
         self.view.stateful_sets = copy(&truth.stateful_sets);
     }
@@ -98,26 +97,23 @@ impl Model {
         self.view.nodes.insert(node);
     }
 
-    fn put_budget(&mut self, mut budget: Budget) {
-        self.stamp(&mut budget.metadata);
-        self.truth.budgets.insert(budget.clone());
-        self.queues[1].push_back(Box::new(move |view| view.budgets.insert(budget)));
+    fn put_pdb(&mut self, mut pdb: Pdb) {
+        self.stamp(&mut pdb.metadata);
+        self.truth.pdbs.insert(pdb.clone());
+        self.queues[1].push_back(Box::new(move |view| view.pdbs.insert(pdb)));
     }
 
-    fn sync_budget(&mut self, budget: &Budget) {
+    fn sync_pdb(&mut self, pdb: &Pdb) {
         let Standing { healthy, desired, expected, allowed, .. } =
-            Standing::of(&self.truth, &Budget { status: None, ..budget.clone() });
-        if Standing::reported(budget) != Some(Standing { healthy, desired, expected, allowed, failure: None }) {
-            let numbers = BudgetStatus {
+            Standing::of(&self.truth, &Pdb { status: None, ..pdb.clone() });
+        if Standing::reported(pdb) != Some(Standing { healthy, desired, expected, allowed, failure: None }) {
+            let numbers = PdbStatus {
                 current_healthy: healthy,
                 desired_healthy: desired,
                 expected_pods: expected,
                 ..Default::default()
             };
-            self.put_budget(Budget {
-                status: Some(BudgetStatus { disruptions_allowed: allowed, ..numbers }),
-                ..budget.clone()
-            });
+            self.put_pdb(Pdb { status: Some(PdbStatus { disruptions_allowed: allowed, ..numbers }), ..pdb.clone() });
         }
     }
 
@@ -139,7 +135,7 @@ impl Model {
             0 => pick(rng, self.patterns.iter().cloned())
                 .into_iter()
                 .for_each(|(id, pattern)| self.reconcile(&id, &pattern)),
-            1 => pick(rng, self.truth.budgets.iter().cloned()).into_iter().for_each(|budget| self.sync_budget(&budget)),
+            1 => pick(rng, self.truth.pdbs.iter().cloned()).into_iter().for_each(|pdb| self.sync_pdb(&pdb)),
             2 | 3 => pick(rng, self.truth.pods.iter().filter(|pod| !pod.is_ready()).cloned())
                 .into_iter()
                 .for_each(|pod| self.advance(rng, &pod)),
@@ -215,7 +211,7 @@ impl Model {
             {
                 (self.evict(&pod), None)
             }
-            Request::Release(id, release) if pod.metadata.revision() == seen.metadata.revision() => {
+            Request::Release(id, release) if pod.metadata.version() == seen.metadata.version() => {
                 (Answer::Done, Some(self.release(&pod, id, release)))
             }
             Request::Evict { .. } | Request::Release(..) => (refusal(Refuser::Conflict), None),
@@ -224,14 +220,14 @@ impl Model {
     }
 
     fn evict(&mut self, pod: &Arc<Pod>) -> Answer {
-        if let Some(budget) = self.truth.budgets.selecting(pod).pop().filter(|_| !skips_budgets(pod)) {
-            let (standing, mut budget) = (Standing::reported(budget).unwrap(), (**budget).clone());
-            if !standing.lets_go_free(&budget, pod) {
+        if let Some(pdb) = self.truth.pdbs.selecting(pod).pop().filter(|_| !skips_pdbs(pod)) {
+            let (standing, mut pdb) = (Standing::reported(pdb).unwrap(), (**pdb).clone());
+            if !standing.lets_go_free(&pdb, pod) {
                 if standing.allowed <= 0 {
-                    return refusal(Refuser::Budget);
+                    return refusal(Refuser::Pdb);
                 }
-                budget.status.as_mut().unwrap().disruptions_allowed -= 1;
-                self.put_budget(budget);
+                pdb.status.as_mut().unwrap().disruptions_allowed -= 1;
+                self.put_pdb(pdb);
             }
         }
         if !pod.is_terminating() {

@@ -16,11 +16,11 @@ pub mod volume_zone;
 use std::borrow::Cow;
 
 use super::census::Victims;
-use super::cluster::{Host, HostId};
+use super::cluster::{NodeIndex, NodeInfo};
+use super::cycle_state::{CycleState, Originals};
+use super::incoming_pod::IncomingPod;
 use super::load::Load;
-use super::mover::Mover;
 use super::reason::{Reason, Verdict};
-use super::trial::{Originals, Trial};
 use crate::snapshot::{List, Node, PodSpec, Str, Toleration};
 use node_affinity::NodeAffinity;
 
@@ -49,16 +49,16 @@ impl NodeRules {
     }
 }
 
-pub fn check_room(wanted: &Load, host: &Host, taken: &Load) -> Verdict<'static> {
+pub fn check_capacity(wanted: &Load, host: &NodeInfo, taken: &Load) -> Verdict<'static> {
     ports::check(&wanted.ports, &taken.ports)?;
     resources::check(&wanted.requested, &host.allocatable, &taken.requested)
 }
 
-/// One mover's view of a trial, prepared so that each host is cheap to check.
+/// One incoming pod's view of a scheduling cycle, prepared so that each host is cheap to check.
 #[derive(Clone)]
 pub struct Filters<'t, 'a> {
-    trial: &'t Trial<'t, 'a>,
-    mover: &'t Mover<'a>,
+    state: &'t CycleState<'t, 'a>,
+    incoming: &'t IncomingPod<'a>,
     tolerates_cordon: bool,
     claims: Verdict<'static>,
     spread: Vec<spread::Skew<'t>>,
@@ -66,52 +66,52 @@ pub struct Filters<'t, 'a> {
 }
 
 impl<'t, 'a> Filters<'t, 'a> {
-    pub fn new(trial: &'t Trial<'t, 'a>, mover: &'t Mover<'a>, originals: Originals) -> Self {
+    pub fn new(state: &'t CycleState<'t, 'a>, incoming: &'t IncomingPod<'a>, originals: Originals) -> Self {
         Self {
-            trial,
-            mover,
-            tolerates_cordon: mover.rules.tolerates_cordon(),
-            claims: volume_restrictions::check_claims(trial, mover, originals, |_, _| false),
-            spread: mover.spread.iter().map(|constraint| constraint.during(trial, originals)).collect(),
-            affinity: mover.affinity.during(trial, &mover.pod, originals),
+            state,
+            incoming,
+            tolerates_cordon: incoming.rules.tolerates_cordon(),
+            claims: volume_restrictions::check_claims(state, incoming, originals, |_, _| false),
+            spread: incoming.spread.iter().map(|constraint| constraint.during(state, originals)).collect(),
+            affinity: incoming.affinity.during(state, &incoming.pod, originals),
         }
     }
 
-    pub fn check(&self, host: HostId) -> Verdict<'a> {
+    pub fn check(&self, host: NodeIndex) -> Verdict<'a> {
         self.check_node(host)?;
         self.check_among(host, &self.load(host), None)
     }
 
-    fn check_node(&self, host: HostId) -> Verdict<'a> {
-        let scene = self.trial.scene;
+    fn check_node(&self, host: NodeIndex) -> Verdict<'a> {
+        let scene = self.state.scene;
         Reason::Unschedulable.unless(self.tolerates_cordon || !scene.draining.contains(&host))?;
         Reason::StaleTwin.unless(!scene.excluded.contains(&host))?;
-        if self.mover.shortlist.hosts.contains(host) {
+        if self.incoming.shortlist.hosts.contains(host) {
             return Ok(());
         }
-        self.mover.rules.check(scene.cluster.hosts[host].node)
+        self.incoming.rules.check(scene.cluster.hosts[host].node)
     }
 
     /// The filters that depend on other pods or on volumes.
-    fn check_among(&self, id: HostId, taken: &Load, victims: Option<&Victims>) -> Verdict<'a> {
-        let (mover, host) = (self.mover, &self.trial.scene.cluster.hosts[id]);
-        check_room(&mover.load, host, taken)?;
-        volume_restrictions::check_disks(&mover.load.disks, &taken.disks)?;
+    fn check_among(&self, id: NodeIndex, taken: &Load, victims: Option<&Victims>) -> Verdict<'a> {
+        let (incoming, host) = (self.incoming, &self.state.scene.cluster.hosts[id]);
+        check_capacity(&incoming.load, host, taken)?;
+        volume_restrictions::check_disks(&incoming.load.disks, &taken.disks)?;
         self.claims?;
-        host.attach_limits.check(&mover.load.attached, &taken.attached)?;
-        mover.volumes.check(host.node)?;
+        host.attach_limits.check(&incoming.load.attached, &taken.attached)?;
+        incoming.volumes.check(host.node)?;
         self.spread.iter().try_for_each(|skew| skew.check(id, host.node, victims))?;
         self.affinity.check(id, victims)
     }
 
-    fn load(&self, host: HostId) -> Cow<'t, Load> {
-        self.with_nominees(host, Cow::Borrowed(self.trial.load(host)))
+    fn load(&self, host: NodeIndex) -> Cow<'t, Load> {
+        self.with_nominees(host, Cow::Borrowed(self.state.load(host)))
     }
 
-    /// Room that is being made for a pod is closed to all that do not outrank it.
-    fn with_nominees<'l>(&self, host: HostId, mut load: Cow<'l, Load>) -> Cow<'l, Load> {
-        let cluster = self.trial.scene.cluster;
-        for nominee in cluster.hosts[host].nominees.iter().filter(|pod| pod.spec.priority >= self.mover.priority()) {
+    /// Capacity that is being made for a pod is closed to all that do not outrank it.
+    fn with_nominees<'l>(&self, host: NodeIndex, mut load: Cow<'l, Load>) -> Cow<'l, Load> {
+        let cluster = self.state.scene.cluster;
+        for nominee in cluster.hosts[host].nominees.iter().filter(|pod| pod.spec.priority >= self.incoming.priority()) {
             load.to_mut().add(&Load::of(cluster.snapshot, nominee));
         }
         load

@@ -6,32 +6,32 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use crate::placement::census::{Census, Counts, Subject, Topology, Victims};
-use crate::placement::cluster::{Cluster, HostId};
+use crate::placement::cluster::{Cluster, NodeIndex};
+use crate::placement::cycle_state::{CycleState, Originals};
 use crate::placement::query::Term;
 use crate::placement::reason::{Reason, Verdict};
-use crate::placement::trial::{Originals, Trial};
 use crate::snapshot::{Pod, Tag};
 
 /// Each distinct anti-affinity term in the cluster with the pods that have it, found by what it selects.
-pub struct Repellers {
+pub struct ExistingAntiAffinity {
     all: Vec<(Term, Census)>,
     by_target: HashMap<Tag, Vec<usize>>,
 }
 
-impl Repellers {
+impl ExistingAntiAffinity {
     pub fn new(cluster: &Cluster) -> Self {
-        let carried = cluster
-            .residents()
-            .flat_map(|(host, pod)| Term::shunned_by(pod).into_iter().unique().map(move |term| (term, (host, pod))));
-        let mut repellers = Self { all: Vec::new(), by_target: HashMap::new() };
+        let carried = cluster.pods().flat_map(|(host, pod)| {
+            Term::anti_affinity_of(pod).into_iter().unique().map(move |term| (term, (host, pod)))
+        });
+        let mut existing_anti_affinity = Self { all: Vec::new(), by_target: HashMap::new() };
         for (term, carriers) in carried.into_group_map() {
             for tag in targets(&term) {
-                repellers.by_target.entry(tag).or_default().push(repellers.all.len());
+                existing_anti_affinity.by_target.entry(tag).or_default().push(existing_anti_affinity.all.len());
             }
             let census = carriers_of(cluster, &term, carriers);
-            repellers.all.push((term, census));
+            existing_anti_affinity.all.push((term, census));
         }
-        repellers
+        existing_anti_affinity
     }
 
     /// A superset of the terms that match the pod.
@@ -56,83 +56,96 @@ fn targets(term: &Term) -> Vec<Tag> {
     scopes.cartesian_product(values).map(|(scope, value)| Tag::of(&[scope, key, value])).collect()
 }
 
-fn carriers_of(cluster: &Cluster, term: &Term, carriers: Vec<(HostId, &Pod)>) -> Census {
+fn carriers_of(cluster: &Cluster, term: &Term, carriers: Vec<(NodeIndex, &Pod)>) -> Census {
     let domains = cluster.domains(&Topology::by(&term.topology_key));
     let counts = Arc::new(Counts::new(&domains, carriers.into_iter()));
-    Census::new(Subject::Shunning(term.clone()), domains, counts)
+    Census::new(Subject::WithAntiAffinity(term.clone()), domains, counts)
 }
 
 #[derive(Clone)]
 pub struct PodAffinity {
     /// One for each term, though a pod counts only if it matches all of them.
-    sought: Vec<Census>,
-    seeks_its_own_kind: bool,
-    /// It seeks its own kind and there is none yet, so it may go anywhere.
+    affinity_counts: Vec<Census>,
+    matches_itself: bool,
+    /// It has affinity to its own kind and there is none yet, so it may go anywhere.
     pub is_first: bool,
-    shunned: Vec<Census>,
-    repellers: Vec<Census>,
+    anti_affinity_counts: Vec<Census>,
+    existing_anti_affinity: Vec<Census>,
     /// Some term was passed over for want of the namespaces' labels.
     pub is_undecidable: bool,
 }
 
 impl PodAffinity {
-    pub fn of(cluster: &Cluster, pod: &Pod, shuns: &[Term]) -> Self {
+    pub fn of(cluster: &Cluster, pod: &Pod, anti_affinity_terms: &[Term]) -> Self {
         let snapshot = cluster.snapshot;
-        let (mut seeks, others) = (Term::sought_by(pod), cluster.repellers().aimed_at(pod).collect_vec());
-        let is_undecidable = seeks.iter().chain(shuns).any(|term| term.pods.is_undecidable(snapshot))
-            || (!snapshot.namespaces.is_known() && others.iter().any(|(term, _)| term.pods.hinges_on_namespace(pod)));
-        if seeks.iter().any(|term| term.pods.is_undecidable(snapshot)) {
-            seeks.clear();
+        let (mut affinity_terms, others) =
+            (Term::affinity_of(pod), cluster.existing_anti_affinity().aimed_at(pod).collect_vec());
+        let is_undecidable =
+            affinity_terms.iter().chain(anti_affinity_terms).any(|term| term.pods.is_undecidable(snapshot))
+                || (!snapshot.namespaces.is_known()
+                    && others.iter().any(|(term, _)| term.pods.hinges_on_namespace(pod)));
+        if affinity_terms.iter().any(|term| term.pods.is_undecidable(snapshot)) {
+            affinity_terms.clear();
         }
-        let company = Subject::MatchingAll(seeks.iter().map(|term| term.pods.clone()).collect());
+        let required = Subject::MatchingAll(affinity_terms.iter().map(|term| term.pods.clone()).collect());
         let census = |term: &Term, subject| cluster.census(Topology::by(&term.topology_key), subject);
-        let repellers = others.into_iter().filter(|(term, _)| term.pods.matches(snapshot, pod));
+        let existing_anti_affinity = others.into_iter().filter(|(term, _)| term.pods.matches(snapshot, pod));
         Self {
-            sought: seeks.iter().map(|term| census(term, company.clone())).collect(),
-            seeks_its_own_kind: company.includes(snapshot, pod),
+            affinity_counts: affinity_terms.iter().map(|term| census(term, required.clone())).collect(),
+            matches_itself: required.includes(snapshot, pod),
             is_first: false,
-            shunned: shuns.iter().map(|term| census(term, Subject::MatchingAll(vec![term.pods.clone()]))).collect(),
-            repellers: repellers.map(|(_, census)| census.clone()).collect(),
+            anti_affinity_counts: anti_affinity_terms
+                .iter()
+                .map(|term| census(term, Subject::MatchingAll(vec![term.pods.clone()])))
+                .collect(),
+            existing_anti_affinity: existing_anti_affinity.map(|(_, census)| census.clone()).collect(),
             is_undecidable,
         }
     }
 
-    pub fn sought(&self) -> &[Census] {
-        &self.sought
+    pub fn affinity_counts(&self) -> &[Census] {
+        &self.affinity_counts
     }
 
     pub fn censuses_mut(&mut self) -> impl Iterator<Item = &mut Census> {
-        self.sought.iter_mut().chain(&mut self.shunned).chain(&mut self.repellers)
+        self.affinity_counts.iter_mut().chain(&mut self.anti_affinity_counts).chain(&mut self.existing_anti_affinity)
     }
 
-    pub fn seeks_company(&self) -> bool {
-        !self.sought.is_empty()
+    pub fn has_affinity_terms(&self) -> bool {
+        !self.affinity_counts.is_empty()
     }
 
-    pub fn during(&self, trial: &Trial, pod: &Pod, originals: Originals) -> Self {
-        let (cluster, snapshot) = (trial.scene.cluster, trial.scene.cluster.snapshot);
-        let adjust = |all: &[Census]| all.iter().map(|one| one.after(snapshot, trial.changes(originals))).collect_vec();
-        let mut repellers = self.repellers.clone();
-        for change in trial.changes(originals) {
-            for term in change.shuns.iter().filter(|term| term.pods.matches(snapshot, pod)).unique() {
-                let is_its = |census: &Census| matches!(&*census.subject, Subject::Shunning(own) if own == term);
-                let position = repellers.iter().position(is_its).unwrap_or_else(|| {
-                    repellers.push(carriers_of(cluster, term, Vec::new()));
-                    repellers.len() - 1
+    pub fn during(&self, state: &CycleState, pod: &Pod, originals: Originals) -> Self {
+        let (cluster, snapshot) = (state.scene.cluster, state.scene.cluster.snapshot);
+        let adjust = |all: &[Census]| all.iter().map(|one| one.after(snapshot, state.changes(originals))).collect_vec();
+        let mut existing_anti_affinity = self.existing_anti_affinity.clone();
+        for change in state.changes(originals) {
+            for term in change.anti_affinity_terms.iter().filter(|term| term.pods.matches(snapshot, pod)).unique() {
+                let is_its =
+                    |census: &Census| matches!(&*census.subject, Subject::WithAntiAffinity(own) if own == term);
+                let position = existing_anti_affinity.iter().position(is_its).unwrap_or_else(|| {
+                    existing_anti_affinity.push(carriers_of(cluster, term, Vec::new()));
+                    existing_anti_affinity.len() - 1
                 });
-                repellers[position].shift(&change);
+                existing_anti_affinity[position].shift(&change);
             }
         }
-        let sought = adjust(&self.sought);
-        let is_first = self.seeks_its_own_kind && sought.iter().all(Census::is_empty);
-        Self { sought, is_first, shunned: adjust(&self.shunned), repellers, ..*self }
+        let affinity_counts = adjust(&self.affinity_counts);
+        let is_first = self.matches_itself && affinity_counts.iter().all(Census::is_empty);
+        Self {
+            affinity_counts,
+            is_first,
+            anti_affinity_counts: adjust(&self.anti_affinity_counts),
+            existing_anti_affinity,
+            ..*self
+        }
     }
 
-    pub fn check(&self, host: HostId, victims: Option<&Victims>) -> Verdict<'static> {
-        let has_company = |census: &Census| census.around(host, victims).is_some_and(|n| n > 0 || self.is_first);
+    pub fn check(&self, host: NodeIndex, victims: Option<&Victims>) -> Verdict<'static> {
+        let is_satisfied = |census: &Census| census.around(host, victims).is_some_and(|n| n > 0 || self.is_first);
         let is_clear = |census: &Census| census.around(host, victims).is_none_or(|count| count <= 0);
-        Reason::Affinity.unless(self.sought.iter().all(has_company))?;
-        Reason::AntiAffinity.unless(self.shunned.iter().all(is_clear))?;
-        Reason::OthersAntiAffinity.unless(self.repellers.iter().all(is_clear))
+        Reason::Affinity.unless(self.affinity_counts.iter().all(is_satisfied))?;
+        Reason::AntiAffinity.unless(self.anti_affinity_counts.iter().all(is_clear))?;
+        Reason::OthersAntiAffinity.unless(self.existing_anti_affinity.iter().all(is_clear))
     }
 }

@@ -5,10 +5,10 @@ use itertools::Itertools;
 use super::node_affinity::NodeAffinity;
 use super::{NodeRules, taints};
 use crate::placement::census::{Census, Change, Subject, Topology, Victims};
-use crate::placement::cluster::{Cluster, HostId};
+use crate::placement::cluster::{Cluster, NodeIndex};
+use crate::placement::cycle_state::{CycleState, Originals};
 use crate::placement::query::PodQuery;
 use crate::placement::reason::{Reason, Verdict};
-use crate::placement::trial::{Originals, Trial};
 use crate::snapshot::{List, Node, Pod, Str, Toleration};
 
 /// The nodes that a constraint counts. One that cannot take the pod still counts, unless a policy says otherwise.
@@ -62,14 +62,14 @@ impl Constraint {
         constraints.collect()
     }
 
-    pub fn during(&self, trial: &Trial, originals: Originals) -> Skew<'_> {
-        let (cluster, domains) = (trial.scene.cluster, &self.census.domains);
-        let dropped = Some(&trial.scene.draining).filter(|_| !self.counts_cordoned);
+    pub fn during(&self, state: &CycleState, originals: Originals) -> Skew<'_> {
+        let (cluster, domains) = (state.scene.cluster, &self.census.domains);
+        let dropped = Some(&state.scene.draining).filter(|_| !self.counts_cordoned);
         let dropped_hosts = || dropped.into_iter().flatten().copied();
         let dropped_pods = dropped_hosts().flat_map(|host| {
-            cluster.hosts[host].residents.iter().map(move |pod| Change { pod, shuns: &[], host, by: -1 })
+            cluster.hosts[host].pods.iter().map(move |pod| Change { pod, anti_affinity_terms: &[], host, by: -1 })
         });
-        let changes = trial.changes(originals).filter(|change| dropped.is_none_or(|all| !all.contains(&change.host)));
+        let changes = state.changes(originals).filter(|change| dropped.is_none_or(|all| !all.contains(&change.host)));
         let census = self.census.after(cluster.snapshot, changes.chain(dropped_pods));
         let losses = dropped_hosts().filter_map(|host| domains.of(host)).counts().into_iter();
         let lost = losses.filter(|&(domain, hosts)| domains.sizes[domain as usize] == hosts);
@@ -87,7 +87,7 @@ pub struct Skew<'m> {
 }
 
 impl Skew<'_> {
-    pub fn check(&self, host: HostId, node: &Node, victims: Option<&Victims>) -> Verdict<'static> {
+    pub fn check(&self, host: NodeIndex, node: &Node, victims: Option<&Victims>) -> Verdict<'static> {
         let rule = self.constraint;
         match self.census.around(host, victims) {
             Some(count) => Reason::Spread.unless(count + i64::from(rule.counts_itself) - self.fewest <= rule.max_skew),

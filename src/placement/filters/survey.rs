@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Filters, check_room};
+use super::{Filters, check_capacity};
 use crate::placement::census::{DomainId, Subject};
-use crate::placement::cluster::HostId;
+use crate::placement::cluster::NodeIndex;
 use crate::placement::reason::Verdict;
 use crate::placement::shortlist::Shortlist;
 use crate::snapshot::{CsiSource, Labels, PodSpec, Str};
@@ -32,11 +32,11 @@ pub struct Outlook {
 
 impl<'a> Filters<'_, 'a> {
     /// The hosts off the draining ones that fit, among those that are covered or those that are not.
-    pub fn destinations(&self, covered: bool) -> impl Iterator<Item = HostId> {
-        let scene = self.trial.scene;
+    pub fn destinations(&self, covered: bool) -> impl Iterator<Item = NodeIndex> {
+        let scene = self.state.scene;
         let boundary = scene.cluster.hosts.partition_point(|host| host.is_covered);
         let part = if covered { 0..boundary } else { boundary..scene.cluster.hosts.len() };
-        let listed = self.mover.shortlist.hosts.ones().filter(|_| !part.is_empty());
+        let listed = self.incoming.shortlist.hosts.ones().filter(|_| !part.is_empty());
         let first = listed.skip_while(|&host| host < part.start).take(QUICK_LOOK + 1).collect_vec();
         let are_all = first.len() <= QUICK_LOOK || first.last().is_some_and(|last| !part.contains(last));
         let rest = std::iter::once_with(move || match are_all {
@@ -49,33 +49,34 @@ impl<'a> Filters<'_, 'a> {
 
     /// Counts the hosts by the reason for which they refuse.
     pub fn explain(&self) -> String {
-        let (hosts, mover) = (&self.trial.scene.cluster.hosts, self.mover);
+        let (hosts, incoming) = (&self.state.scene.cluster.hosts, self.incoming);
         let (untouched, survey) = self.survey();
         let mut refusals = survey.refusals.clone();
         for id in self.touched() {
             let host = &hosts[id];
-            let at_first = mover.rules.check(host.node).and_then(|()| check_room(&mover.load, host, &host.load));
+            let at_first =
+                incoming.rules.check(host.node).and_then(|()| check_capacity(&incoming.load, host, &host.load));
             refusals.retract(at_first.and_then(|()| untouched.check_as_found(id)));
             refusals.add(self.check(id));
         }
-        refusals.describe(hosts.len(), &mover.load.requested)
+        refusals.describe(hosts.len(), &incoming.load.requested)
     }
 
-    fn touched(&self) -> BTreeSet<HostId> {
-        let scene = self.trial.scene;
+    fn touched(&self) -> BTreeSet<NodeIndex> {
+        let scene = self.state.scene;
         scene
             .draining
             .iter()
             .chain(&scene.excluded)
             .copied()
             .chain(scene.vacated())
-            .chain(self.trial.filled())
+            .chain(self.state.filled())
             .collect()
     }
 
     /// These filters as untouched hosts feel them, and their verdict on every host as it was found.
     fn survey(&self) -> (Self, Arc<Shortlist<'a>>) {
-        let (mut untouched, mover) = (self.clone(), self.mover);
+        let (mut untouched, incoming) = (self.clone(), self.incoming);
         let censuses =
             untouched.spread.iter_mut().map(|skew| &mut skew.census).chain(untouched.affinity.censuses_mut());
         let wide_changes = censuses.map(|census| {
@@ -84,22 +85,27 @@ impl<'a> Filters<'_, 'a> {
         });
         let outlook = Outlook {
             wide_changes: wide_changes.collect(),
-            pod: (mover.pod.metadata.namespace.clone(), mover.pod.metadata.labels.clone(), mover.pod.spec.clone()),
-            attached: mover.load.attached.clone(),
+            pod: (
+                incoming.pod.metadata.namespace.clone(),
+                incoming.pod.metadata.labels.clone(),
+                incoming.pod.spec.clone(),
+            ),
+            attached: incoming.load.attached.clone(),
             claims: self.claims,
             is_first: self.affinity.is_first,
             fewest: self.spread.iter().map(|skew| skew.fewest).collect(),
         };
-        let survey = |_: &Outlook| Shortlist::clone(&mover.shortlist).narrowed(|host| untouched.check_as_found(host));
-        let survey = match mover.shortlist.hosts.is_clear() {
-            true => mover.shortlist.clone(),
-            false => self.trial.scene.cluster.shortlists.by_outlook.get(outlook, survey),
+        let survey =
+            |_: &Outlook| Shortlist::clone(&incoming.shortlist).narrowed(|host| untouched.check_as_found(host));
+        let survey = match incoming.shortlist.hosts.is_clear() {
+            true => incoming.shortlist.clone(),
+            false => self.state.scene.cluster.shortlists.by_outlook.get(outlook, survey),
         };
         (untouched, survey)
     }
 
-    fn check_as_found(&self, host: HostId) -> Verdict<'a> {
-        let load = Cow::Borrowed(&self.trial.scene.cluster.hosts[host].load);
+    fn check_as_found(&self, host: NodeIndex) -> Verdict<'a> {
+        let load = Cow::Borrowed(&self.state.scene.cluster.hosts[host].load);
         self.check_among(host, &self.with_nominees(host, load), None)
     }
 }

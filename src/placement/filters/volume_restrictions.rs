@@ -2,19 +2,19 @@
 
 use std::collections::HashMap;
 
-use crate::placement::cluster::{Cluster, HostId};
-use crate::placement::mover::Mover;
+use crate::placement::cluster::{Cluster, NodeIndex};
+use crate::placement::cycle_state::{CycleState, Originals};
+use crate::placement::incoming_pod::IncomingPod;
 use crate::placement::reason::{Reason, Verdict};
-use crate::placement::trial::{Originals, Trial};
 use crate::snapshot::{Claim, InlineDisk, Key, Pod};
 
 /// The pods that use each ReadWriteOncePod claim.
-pub struct ExclusiveClaims<'a>(HashMap<Key, Vec<(HostId, &'a Pod)>>);
+pub struct ExclusiveClaims<'a>(HashMap<Key, Vec<(NodeIndex, &'a Pod)>>);
 
 impl<'a> ExclusiveClaims<'a> {
     pub fn new(cluster: &Cluster<'a>) -> Self {
         let mut users = HashMap::<_, Vec<_>>::new();
-        for (host, pod) in cluster.residents() {
+        for (host, pod) in cluster.pods() {
             for claim in cluster.snapshot.claims_of(pod).filter(|claim| is_exclusive(claim)) {
                 users.entry(claim.metadata.key()).or_default().push((host, pod));
             }
@@ -29,21 +29,21 @@ fn is_exclusive(claim: &Claim) -> bool {
 
 /// `is_victim` tells which pods to take as preempted.
 pub fn check_claims(
-    trial: &Trial,
-    mover: &Mover,
+    state: &CycleState,
+    incoming: &IncomingPod,
     originals: Originals,
-    is_victim: impl Fn(HostId, &Pod) -> bool,
+    is_victim: impl Fn(NodeIndex, &Pod) -> bool,
 ) -> Verdict<'static> {
-    Reason::ClaimDeleted.unless(!mover.volumes.has_deleted_claim)?;
-    let scene = trial.scene;
+    Reason::ClaimDeleted.unless(!incoming.volumes.has_deleted_claim)?;
+    let scene = state.scene;
     let is_taken = |claim: &Claim| {
         let found = scene.cluster.exclusive_claims().0.get(&claim.metadata.key()).into_iter().flatten().copied();
-        let found = found.filter(|(_, pod)| originals == Originals::InPlace || !scene.has_left(pod));
-        let has_it = |other: &Mover| other.volumes.claims.iter().any(|own| std::ptr::eq(*own, claim));
-        let arrived = trial.arrivals.iter().filter(|(other, _)| has_it(other)).map(|(other, host)| (*host, &other.pod));
+        let found = found.filter(|(_, pod)| originals == Originals::InPlace || !scene.is_gone(pod));
+        let has_it = |other: &IncomingPod| other.volumes.claims.iter().any(|own| std::ptr::eq(*own, claim));
+        let arrived = state.arrivals.iter().filter(|(other, _)| has_it(other)).map(|(other, host)| (*host, &other.pod));
         found.chain(arrived).any(|(host, pod)| !is_victim(host, pod))
     };
-    Reason::ClaimInUse.unless(!mover.volumes.claims.iter().any(|claim| is_exclusive(claim) && is_taken(claim)))
+    Reason::ClaimInUse.unless(!incoming.volumes.claims.iter().any(|claim| is_exclusive(claim) && is_taken(claim)))
 }
 
 /// Readers can share a disk, except on EBS.

@@ -81,7 +81,7 @@ fn a_pod_that_tolerates_the_cordon_returns_only_as_a_last_resort() {
     let spec = format!("tolerations: [{{operator: Exists}}], {}", cpu("3"));
     let world = two_nodes().pod("web1", "a", &spec).pod("web2", "a", &spec);
     assert_eq!(world.outcome(), "ba");
-    assert_eq!(may_return(&world.0, world.movers()[0]), Some(ReturnCause::ToleratesCordon));
+    assert_eq!(may_return(&world.0, world.incoming_pods()[0]), Some(ReturnCause::ToleratesCordon));
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn volumes_limit_where_a_pod_can_go() {
     assert_eq!(World::new("abc", "121").disk("db", "a", &only("zone", "z1")).outcome(), "c");
     for (volume, is_local) in [(only("zone", "z1"), false), (only("host", "a"), true), ("hostPath: {}".into(), true)] {
         let world = two_nodes().disk("db", "a", &volume);
-        assert_eq!(local_claims(&world.0, world.movers()[0]).len(), usize::from(is_local), "{volume}");
+        assert_eq!(local_claims(&world.0, world.incoming_pods()[0]).len(), usize::from(is_local), "{volume}");
     }
     let csi = |handle| format!("csi: {{driver: disks, volumeHandle: {handle}}}");
     let limit = "metadata: {name: b}, spec: {drivers: [{name: disks, allocatable: {count: 2}}]}";

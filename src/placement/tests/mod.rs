@@ -68,16 +68,20 @@ impl World {
         self.add(|s| &mut s.claims, &claim).add(|s| &mut s.volumes, &volume).pod(name, node, &mount)
     }
 
-    fn movers(&self) -> Vec<&Pod> {
+    fn incoming_pods(&self) -> Vec<&Pod> {
         self.0.pods.iter().map(AsRef::as_ref).filter(|pod| pod.node() == "a").collect()
     }
 
     /// In order of the pods' names.
     fn place(&self) -> Vec<Placement> {
-        Scheduler::new(&self.0).place(&Request { draining: vec!["a"], movers: self.movers(), ..Request::default() })
+        Scheduler::new(&self.0).place(&Request {
+            draining: vec!["a"],
+            incoming_pods: self.incoming_pods(),
+            ..Request::default()
+        })
     }
 
-    /// A character for each mover: its destination, `-` for nowhere, `!` for by preemption, `?` for unknown.
+    /// A character for each incoming pod: its destination, `-` for nowhere, `!` for by preemption, `?` for unknown.
     fn outcome(&self) -> String {
         let sign = |placement| match placement {
             Placement::Fits { node, .. } => node.to_string(),

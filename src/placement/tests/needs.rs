@@ -21,10 +21,10 @@ fn a_partial_read_includes_the_pods_that_reach_beyond_their_node() {
         .pod("web", "a", &spread("web", ""))
         .add(|s| &mut s.replica_sets, &guard("wide", "zone"))
         .add(|s| &mut s.replica_sets, &guard("narrow", "kubernetes.io/hostname"));
-    let reads = selectors_to_read(&world.0, &world.movers());
+    let reads = selectors_to_read(&world.0, &world.incoming_pods());
     let reads: Vec<_> = reads.iter().map(|(namespace, selector)| format!("{namespace:?} {selector}")).collect();
     assert_eq!(reads, [r#"Some("shop") app=web"#, r#"Some("shop") app=wide"#]);
-    assert_eq!(kinds_to_read(&world.0, &world.movers()), []);
+    assert_eq!(kinds_to_read(&world.0, &world.incoming_pods()), []);
     let world = world.disk("db", "a", "local: {}");
-    assert_eq!(kinds_to_read(&world.0, &world.movers()), [Kind::PersistentVolumeClaim, Kind::PersistentVolume]);
+    assert_eq!(kinds_to_read(&world.0, &world.incoming_pods()), [Kind::PersistentVolumeClaim, Kind::PersistentVolume]);
 }

@@ -38,9 +38,9 @@ fn a_member_keeps_its_claim() {
 fn only_a_template_can_name_the_node() {
     let pinned = member("r1", "", &format!("nodeName: a, {}", cpu("1")), "");
     assert_eq!(pinned.outcome(), "a");
-    assert_eq!(may_return(&pinned.0, pinned.movers()[0]), Some(ReturnCause::NamesNode));
+    assert_eq!(may_return(&pinned.0, pinned.incoming_pods()[0]), Some(ReturnCause::NamesNode));
     let free = member("r1", "", &cpu("1"), "");
-    assert_eq!(may_return(&free.0, free.movers()[0]), None);
+    assert_eq!(may_return(&free.0, free.incoming_pods()[0]), None);
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn a_quota_counts_within_its_scopes() {
         let status = format!("status: {{hard: {{{resource}: 2}}, used: {{{resource}: 2}}}}");
         let quota = format!("metadata: {{name: cap, namespace: shop}}, spec: {{{spec}}}, {status}");
         let world = World::new("a", "1").pod("web", "a", &cpu("500m")).add(|s| &mut s.quotas, &quota);
-        full_quota(&world.0, world.movers()[0], &[])
+        full_quota(&world.0, world.incoming_pods()[0], &[])
     };
     let expected = "ResourceQuota shop/cap has used 2 of 2 requests.cpu, and another pod needs 500m";
     assert_eq!(full("scopes: [NotTerminating]", "requests.cpu").as_deref(), Some(expected));

@@ -38,7 +38,8 @@ fn preemption_makes_room_once_and_only_for_those_that_may() {
 #[test]
 fn a_stale_twin_is_no_destination() {
     let world = World::new("ab", "11").pod("web", "a", "");
-    let request = Request { draining: vec!["a"], excluded: vec!["b"], movers: world.movers(), vanishing: vec![] };
+    let request =
+        Request { draining: vec!["a"], excluded: vec!["b"], incoming_pods: world.incoming_pods(), vanishing: vec![] };
     assert!(matches!(Scheduler::new(&world.0).place(&request)[..], [Placement::Nowhere { .. }]));
 }
 
@@ -62,16 +63,16 @@ fn a_shared_survey_gives_each_node_its_own_answer() {
     let shy = term("podAntiAffinity", "web", "host", "");
     let add = |world: World, name: &String| world.node(name, "").pod(&format!("web-{}", &name[1..]), name, &shy);
     let full = || names.iter().fold(World::new("", ""), add);
-    let roomy = full().node("last", "").pod("old", "last", &cpu("3"));
+    let spacious = full().node("last", "").pod("old", "last", &cpu("3"));
     let reasons = "0/60 nodes fit: 59 node(s) didn't match pod anti-affinity rules, 1 node(s) were unschedulable";
     let stranded = Placement::Nowhere { reasons: reasons.into(), by_preemption: false };
     for (world, expected) in
-        [(full(), stranded), (roomy, Placement::Fits { node: "last".into(), beside_original: true })]
+        [(full(), stranded), (spacious, Placement::Fits { node: "last".into(), beside_original: true })]
     {
         let scheduler = Scheduler::new(&world.0);
         for name in &names {
-            let movers = world.0.pods.on_node(name).map(AsRef::as_ref).collect();
-            let answers = scheduler.place(&Request { draining: vec![name], movers, ..Request::default() });
+            let incoming_pods = world.0.pods.on_node(name).map(AsRef::as_ref).collect();
+            let answers = scheduler.place(&Request { draining: vec![name], incoming_pods, ..Request::default() });
             assert_eq!(answers, std::slice::from_ref(&expected));
         }
     }

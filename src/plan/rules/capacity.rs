@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{is_unmanaged, twins};
-use crate::placement::{self, Company, Placement, Request, ReturnCause};
+use crate::placement::{self, AffinityTerms, Placement, Request, ReturnCause};
 use crate::plan::{Code, Finding, Plan, Planner, PodPlan, Remedy, Replacement, Role, Severity, Stay, group, surge};
 use crate::snapshot::{INTERNAL_IP, Pod, Snapshot, Str};
 
@@ -14,7 +14,8 @@ pub fn place(planner: &Planner<'_>, draining: &[Str], plan: &mut Plan) {
     };
     // A released pod's replacement exists already, and takes up its room.
     let needs_room = |entry: &PodPlan| is_replaced(entry) && !entry.pod.is_released();
-    let (movers, others): (Vec<usize>, Vec<usize>) = (0..plan.pods.len()).partition(|&at| needs_room(&plan.pods[at]));
+    let (incoming_pods, others): (Vec<usize>, Vec<usize>) =
+        (0..plan.pods.len()).partition(|&at| needs_room(&plan.pods[at]));
     let stored = |&at: &usize| {
         let meta = &plan.pods[at].pod.metadata;
         snapshot.pods.get(&meta.namespace, &meta.name).map(|pod| &**pod)
@@ -25,10 +26,10 @@ pub fn place(planner: &Planner<'_>, draining: &[Str], plan: &mut Plan) {
     let request = Request {
         draining: nodes.map(|node| node.name().as_str()).collect(),
         excluded: twins.map(|(_, twin)| twin.name().as_str()).chain(planner.stale_twins.iter().copied()).collect(),
-        movers: movers.iter().filter_map(stored).collect(),
+        incoming_pods: incoming_pods.iter().filter_map(stored).collect(),
         vanishing: others.iter().filter(|&&at| !plan.pods[at].role.stays()).filter_map(stored).collect(),
     };
-    for (at, placement) in movers.into_iter().zip(planner.scheduler.place(&request)) {
+    for (at, placement) in incoming_pods.into_iter().zip(planner.scheduler.place(&request)) {
         if let Placement::NeedsPodsOf(nodes) = &placement {
             plan.needs_pods_of.extend(nodes.iter().cloned());
         }
@@ -53,7 +54,8 @@ fn settle(planner: &Planner<'_>, entry: &mut PodPlan, placement: Placement, drai
     let is_out_of_reach = inputs.is_out_of_reach(&entry.pod);
     let mut findings = Vec::from_iter(return_cause.as_ref().map(returns));
     // No room that may be made or added is beside the old pod.
-    let is_tied_to_a_host = Company::of_its_kind(inputs.snapshot, &entry.pod).is_some_and(|own| own.is_on_one_host());
+    let is_tied_to_a_host =
+        AffinityTerms::of_its_kind(inputs.snapshot, &entry.pod).is_some_and(|own| own.is_on_one_host());
     let mut has_room_to_surge = !is_tied_to_a_host;
     let is_known_to_return = return_cause.is_some();
     // Without a template there is no telling whether its controller names the node.

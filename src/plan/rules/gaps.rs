@@ -12,7 +12,7 @@ pub fn check(inputs: Inputs<'_>, plan: &Plan) -> Vec<Finding> {
         Purpose::Surge => plan.pods.iter().any(|entry| entry.will_surge),
         Purpose::Order | Purpose::Detaching => is_live,
         Purpose::Autoscaler => false,
-        Purpose::Budgets | Purpose::Owners | Purpose::Placement => true,
+        Purpose::Pdbs | Purpose::Owners | Purpose::Placement => true,
     };
     let recorded = needs::for_records(plan.nodes.iter().flat_map(|node| &node.record).map(|record| &record.pods));
     let needed = needs::kinds(inputs, &plan.pods).into_iter().chain(recorded).filter(|(_, purpose)| matters(*purpose));

@@ -66,7 +66,7 @@ fn pods_that_must_run_together_move_together() {
     assert!(
         Cluster::of("ab")
             .deployment("web", "aa", &pods)
-            .budget("web", "maxUnavailable: 1")
+            .pdb("web", "maxUnavailable: 1")
             .finds("")
             .contains("!pdb-blocked")
     );
@@ -89,11 +89,11 @@ fn no_node_that_an_autoscaler_adds_is_beside_the_old_pod() {
 }
 
 #[test]
-fn a_budget_that_spans_a_group_of_workloads_would_stop_it_halfway() {
+fn a_pdb_that_spans_a_group_of_workloads_would_stop_it_halfway() {
     let pods = format!("metadata: {{labels: {{group: g}}}}, {}", together("group: g"));
     let group = Cluster::of("ab").deployment("one", "a", &pods).deployment("two", "a", &pods);
-    let budget = "spec: {selector: {matchLabels: {group: g}}, maxUnavailable: 1}";
-    assert!(group.add(|s| &mut s.budgets, "group", budget).finds("").contains("!pdb-blocked"));
+    let pdb = "spec: {selector: {matchLabels: {group: g}}, maxUnavailable: 1}";
+    assert!(group.add(|s| &mut s.pdbs, "group", pdb).finds("").contains("!pdb-blocked"));
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Plans for node `a`, each boiled down to its findings.
 
 mod availability;
-mod budgets;
 mod nodes;
+mod pdbs;
 mod pods;
 
 use clap::Parser;

@@ -78,7 +78,7 @@ fn a_failed_roll_is_not_blocked_by_the_node_that_it_left_out() {
 #[test]
 fn what_could_not_be_read_is_never_taken_for_none() {
     let mut cluster = Cluster::of("ab").deployment("web", "ab", "");
-    cluster.0.budgets = Store::default();
+    cluster.0.pdbs = Store::default();
     cluster.0.replica_sets = Store::default();
     assert_eq!(cluster.finds(""), "unchecked");
     cluster.says("", "poddisruptionbudgets, replicasets");

@@ -119,7 +119,7 @@ impl Drain<'_> {
         let draining = self.draining.iter().map(String::as_str).collect();
         Scheduler::new(&snapshot).place(&Request {
             draining,
-            movers: movers.iter().map(find).collect(),
+            incoming_pods: movers.iter().map(find).collect(),
             ..Request::default()
         })
     }

@@ -6,24 +6,24 @@ use super::local::HOSTNAME;
 use super::query::Term;
 use crate::snapshot::{Pod, Snapshot};
 
-pub struct Company<'a> {
+pub struct AffinityTerms<'a> {
     snapshot: &'a Snapshot,
     terms: Vec<Term>,
 }
 
-impl<'a> Company<'a> {
+impl<'a> AffinityTerms<'a> {
     fn of(snapshot: &'a Snapshot, pod: &Pod) -> Option<Self> {
-        Some(Self { snapshot, terms: Term::sought_by(pod) }).filter(|company| !company.terms.is_empty())
+        Some(Self { snapshot, terms: Term::affinity_of(pod) }).filter(|required| !required.terms.is_empty())
     }
 
     /// Only for a pod that is itself such a pod as it seeks.
     pub fn of_its_kind(snapshot: &'a Snapshot, pod: &Pod) -> Option<Self> {
-        Self::of(snapshot, pod).filter(|company| company.includes(pod))
+        Self::of(snapshot, pod).filter(|required| required.includes(pod))
     }
 
-    /// Only for a pod that needs others to be there first. One that seeks its own kind can be the first.
+    /// Only for a pod that needs others to be there first. One that has affinity to its own kind can be the first.
     pub fn followed_by(snapshot: &'a Snapshot, pod: &Pod) -> Option<Self> {
-        Self::of(snapshot, pod).filter(|company| !company.includes(pod))
+        Self::of(snapshot, pod).filter(|required| !required.includes(pod))
     }
 
     pub fn includes(&self, pod: &Pod) -> bool {

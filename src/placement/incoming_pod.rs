@@ -13,30 +13,31 @@ use super::replacement::{DEFAULT_SCHEDULER, is_stateful, replacement_of};
 use super::shortlist::Shortlist;
 use crate::snapshot::Pod;
 
-pub struct Mover<'a> {
+pub struct IncomingPod<'a> {
     pub pod: Pod,
     pub rules: NodeRules,
     pub load: Load,
     pub volumes: Volumes<'a>,
-    pub shuns: Vec<Term>,
+    pub anti_affinity_terms: Vec<Term>,
     pub affinity: PodAffinity,
     pub spread: Vec<Constraint>,
     pub shortlist: Arc<Shortlist<'a>>,
 }
 
-impl<'a> Mover<'a> {
+impl<'a> IncomingPod<'a> {
     pub fn new(cluster: &Cluster<'a>, original: &Pod) -> Self {
         let pod = replacement_of(cluster.snapshot, original);
-        let (rules, load, shuns) = (NodeRules::of(&pod.spec), Load::of(cluster.snapshot, &pod), Term::shunned_by(&pod));
+        let (rules, load, anti_affinity_terms) =
+            (NodeRules::of(&pod.spec), Load::of(cluster.snapshot, &pod), Term::anti_affinity_of(&pod));
         Self {
             volumes: Volumes::of(cluster.snapshot, &pod, is_stateful(original)),
-            affinity: PodAffinity::of(cluster, &pod, &shuns),
+            affinity: PodAffinity::of(cluster, &pod, &anti_affinity_terms),
             spread: Constraint::all_of(cluster, &pod, &rules),
-            shortlist: cluster.hosts_with_room(&rules, &load, None),
+            shortlist: cluster.hosts_with_capacity(&rules, &load, None),
             pod,
             rules,
             load,
-            shuns,
+            anti_affinity_terms,
         }
     }
 
@@ -55,7 +56,7 @@ impl<'a> Mover<'a> {
 
     /// Whether another pod's arrival can open a node to it.
     pub fn may_wait_for_others(&self) -> bool {
-        self.affinity.seeks_company() || !self.spread.is_empty()
+        self.affinity.has_affinity_terms() || !self.spread.is_empty()
     }
 
     /// Another scheduler has other rules, so neither a fit nor a refusal here says anything.

@@ -1,4 +1,4 @@
-//! Disruption budgets. A dry run reserves nothing, so the plan keeps its own ledger for each.
+//! Disruption PDBs. A dry run reserves nothing, so the plan keeps its own ledger for each.
 
 mod arithmetic;
 pub mod operators;
@@ -10,50 +10,50 @@ use itertools::Itertools;
 
 use super::availability::recovering;
 use super::{Code, Finding, Inputs, Plan, Planner, PodPlan, Remedy, Severity, SurgeMode};
-use crate::snapshot::{Budget, Key, Pod, WorkloadId};
+use crate::snapshot::{Key, Pdb, Pod, WorkloadId};
 use crate::text::count;
 use operators::Keeper;
 
-pub use arithmetic::{Standing, skips_budgets};
+pub use arithmetic::{Standing, skips_pdbs};
 
-/// The budgets that will have a say in this pod's eviction.
-pub fn pacing<'a>(inputs: Inputs<'a>, pod: &Pod) -> Vec<&'a Arc<Budget>> {
-    match inputs.settings.disable_eviction || skips_budgets(pod) {
+/// The PDBs that will have a say in this pod's eviction.
+pub fn pacing<'a>(inputs: Inputs<'a>, pod: &Pod) -> Vec<&'a Arc<Pdb>> {
+    match inputs.settings.disable_eviction || skips_pdbs(pod) {
         true => Vec::new(),
-        false => inputs.snapshot.budgets.selecting(pod),
+        false => inputs.snapshot.pdbs.selecting(pod),
     }
 }
 
 pub fn is_shut_for(planner: &Planner<'_>, pod: &Pod) -> bool {
-    pacing(planner.inputs, pod).iter().any(|budget| planner.census.standing(budget).allowed <= 0)
+    pacing(planner.inputs, pod).iter().any(|pdb| planner.census.standing(pdb).allowed <= 0)
 }
 
 pub fn check(planner: &Planner<'_>, plan: &mut Plan) {
     let inputs = planner.inputs;
-    let mut queues = BTreeMap::<Key, (&Arc<Budget>, Vec<usize>)>::new();
+    let mut queues = BTreeMap::<Key, (&Arc<Pdb>, Vec<usize>)>::new();
     let is_charged =
-        |entry: &PodPlan| !skips_budgets(&entry.pod) && (entry.moves() || (entry.is_left() && entry.pod.is_ready()));
+        |entry: &PodPlan| !skips_pdbs(&entry.pod) && (entry.moves() || (entry.is_left() && entry.pod.is_ready()));
     // Unready pods go at once, and those that are left stop last, with the node.
     let turn = |entry: &PodPlan| (entry.is_left(), entry.pod.is_ready(), entry.rank);
     for at in plan.pods.iter().positions(is_charged).sorted_by_key(|&at| turn(&plan.pods[at])) {
         let entry = &plan.pods[at];
-        let budgets = inputs.snapshot.budgets.selecting(&entry.pod);
-        if budgets.len() > 1 && entry.moves() {
-            plan.findings.push(overlap(inputs, &budgets).about(entry));
+        let pdbs = inputs.snapshot.pdbs.selecting(&entry.pod);
+        if pdbs.len() > 1 && entry.moves() {
+            plan.findings.push(overlap(inputs, &pdbs).about(entry));
             continue;
         }
-        for budget in budgets {
-            queues.entry(budget.metadata.key()).or_insert((budget, Vec::new())).1.push(at);
+        for pdb in pdbs {
+            queues.entry(pdb.metadata.key()).or_insert((pdb, Vec::new())).1.push(at);
         }
     }
-    for (budget, queue) in queues.into_values() {
-        Ledger::open(planner, plan, budget).spend(plan, &queue);
+    for (pdb, queue) in queues.into_values() {
+        Ledger::open(planner, plan, pdb).spend(plan, &queue);
     }
 }
 
-fn overlap(inputs: Inputs<'_>, budgets: &[&Arc<Budget>]) -> Finding {
-    let names: Vec<_> = budgets.iter().map(|budget| budget.metadata.name.as_str()).collect();
-    let namespace = budgets.first().map_or("", |budget| &budget.metadata.namespace);
+fn overlap(inputs: Inputs<'_>, pdbs: &[&Arc<Pdb>]) -> Finding {
+    let names: Vec<_> = pdbs.iter().map(|pdb| pdb.metadata.name.as_str()).collect();
+    let namespace = pdbs.first().map_or("", |pdb| &pdb.metadata.namespace);
     let message =
         format!("The budgets {} all select it, and the server evicts no pod that has several.", names.join(", "));
     let edit = inputs.settings.kubectl(["edit", "pdb", "-n", namespace].into_iter().chain(names));
@@ -65,7 +65,7 @@ fn overlap(inputs: Inputs<'_>, budgets: &[&Arc<Budget>]) -> Finding {
 struct Ledger<'a, 'p> {
     planner: &'a Planner<'p>,
     inputs: Inputs<'a>,
-    budget: &'a Budget,
+    pdb: &'a Pdb,
     standing: Arc<Standing>,
     /// Evictions that can be under way at once, when an unfinished drain's replacements are ready.
     room: i32,
@@ -75,23 +75,23 @@ struct Ledger<'a, 'p> {
 }
 
 impl<'a, 'p> Ledger<'a, 'p> {
-    fn open(planner: &'a Planner<'p>, plan: &Plan, budget: &'a Budget) -> Self {
-        let (inputs, standing) = (planner.inputs, planner.census.standing(budget));
+    fn open(planner: &'a Planner<'p>, plan: &Plan, pdb: &'a Pdb) -> Self {
+        let (inputs, standing) = (planner.inputs, planner.census.standing(pdb));
         let awaited = plan.nodes.iter().flat_map(|node| &node.record).flat_map(|record| &record.pods.replacements);
-        let is_covered = |id: &&WorkloadId| inputs.snapshot.pods_of(id).iter().any(|pod| budget.selects(pod));
+        let is_covered = |id: &&WorkloadId| inputs.snapshot.pods_of(id).iter().any(|pod| pdb.selects(pod));
         let covered: Vec<_> = awaited.map(|awaited| &awaited.workload).unique().filter(is_covered).collect();
         let (mut room, mut slack) = (standing.allowed, standing.slack());
-        // An unfinished drain has spent from this budget, and the status may be in mid-stride.
+        // An unfinished drain has spent from this PDB, and the status may be in mid-stride.
         if !covered.is_empty() && standing.failure.is_none() {
-            let settled = Standing::worked_out(inputs.snapshot, budget).slack();
+            let settled = Standing::worked_out(inputs.snapshot, pdb).slack();
             slack = covered.iter().map(|id| recovering(planner, plan, id)).fold(settled, i32::saturating_add_unsigned);
             room = room.max(slack);
         }
-        Self { planner, inputs, budget, standing, room, slack, lost: 0 }
+        Self { planner, inputs, pdb, standing, room, slack, lost: 0 }
     }
 
     fn spend(mut self, plan: &mut Plan, queue: &[usize]) {
-        let is_charged = |&&at: &&usize| !self.standing.lets_go_free(self.budget, &plan.pods[at].pod);
+        let is_charged = |&&at: &&usize| !self.standing.lets_go_free(self.pdb, &plan.pods[at].pod);
         let queue: Vec<_> = queue.iter().filter(is_charged).copied().collect();
         let mut passed = Vec::new();
         for &at in &queue {
@@ -113,7 +113,7 @@ impl<'a, 'p> Ledger<'a, 'p> {
             .map(|owner| owner.max_surge() as usize);
         let at_once = (self.room.max(0) as usize + extra.sum::<usize>()).max(1);
         if passed.len() > at_once && !self.inputs.settings.disable_eviction {
-            let (name, rounds) = (&self.budget.metadata.name, passed.len().div_ceil(at_once));
+            let (name, rounds) = (&self.pdb.metadata.name, passed.len().div_ceil(at_once));
             let message = format!("The budget {name} lets {} through in {rounds} rounds.", count(passed.len(), "pod"));
             let finding = Finding::new(Code::PdbPaced, Severity::Info, message);
             for at in passed {
@@ -128,9 +128,9 @@ impl<'a, 'p> Ledger<'a, 'p> {
     }
 
     fn refusal(&self, entry: &PodPlan) -> Finding {
-        let (snapshot, meta) = (self.inputs.snapshot, &self.budget.metadata);
-        let mut message = format!("The budget {} {}.", meta.name, self.planner.census.describe(self.budget));
-        match operators::keeper(snapshot, self.budget, &entry.pod) {
+        let (snapshot, meta) = (self.inputs.snapshot, &self.pdb.metadata);
+        let mut message = format!("The budget {} {}.", meta.name, self.planner.census.describe(self.pdb));
+        match operators::keeper(snapshot, self.pdb, &entry.pod) {
             Keeper::Operator(operator) if self.room <= 0 && entry.moves() => {
                 let message =
                     format!("The budget {} is shut; {operator} is expected to open it after the cordon.", meta.name);

@@ -41,8 +41,8 @@ impl Watches {
     pub fn start(api: &Api, reading: &Reading, kinds: &[Kind]) -> Self {
         let (sender, changes) = mpsc::unbounded_channel();
         let mut tasks = JoinSet::new();
-        for (&kind, &revision) in reading.revisions.iter().filter(|(kind, _)| kinds.contains(kind)) {
-            tasks.spawn(kind.dispatch(Watch { api: api.clone(), kind, revision, sender: sender.clone() }));
+        for (&kind, &resource_version) in reading.resource_versions.iter().filter(|(kind, _)| kinds.contains(kind)) {
+            tasks.spawn(kind.dispatch(Watch { api: api.clone(), kind, resource_version, sender: sender.clone() }));
         }
         Self { changes, _tasks: tasks }
     }
@@ -60,7 +60,7 @@ impl Watches {
 struct Watch {
     api: Api,
     kind: Kind,
-    revision: u64,
+    resource_version: u64,
     sender: mpsc::UnboundedSender<Change>,
 }
 
@@ -110,7 +110,7 @@ impl Watch {
     async fn follow<T: Object>(&mut self, slot: Slot<T>) -> Result<(), ApiError> {
         let api = self.api.clone();
         let path = Query::all(self.kind).path().with("watch", true).with("allowWatchBookmarks", true);
-        let path = path.with("resourceVersion", self.revision).with("timeoutSeconds", WATCH_LIFE.as_secs());
+        let path = path.with("resourceVersion", self.resource_version).with("timeoutSeconds", WATCH_LIFE.as_secs());
         let body = api.within(api.read_timeout(), api.open(Method::GET, &path, JSON, Vec::new())).await?.into_body();
         let mut lines =
             FramedRead::new(StreamReader::new(body.into_data_stream().map_err(io::Error::other)), LinesCodec::new());
@@ -125,11 +125,11 @@ impl Watch {
         match kind {
             NotificationKind::Error => return Ok(Err(ApiError::Status(serde_json::from_str(object.get())?))),
             NotificationKind::Bookmark => {
-                self.revision = serde_json::from_str::<Bookmark>(object.get())?.metadata.revision()
+                self.resource_version = serde_json::from_str::<Bookmark>(object.get())?.metadata.version()
             }
             NotificationKind::Added | NotificationKind::Modified | NotificationKind::Deleted => {
                 let object: T = serde_json::from_str(object.get())?;
-                self.revision = object.meta().revision();
+                self.resource_version = object.meta().version();
                 let _ = self.sender.send(Change::Apply(Box::new(move |snapshot| match kind {
                     NotificationKind::Deleted => slot(snapshot).remove(object.meta()),
                     _ => slot(snapshot).insert(object),

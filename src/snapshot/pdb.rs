@@ -11,15 +11,15 @@ use super::{Condition, List, Meta, Object, Pod, Present, Selector, Store, Str, T
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Budget {
+pub struct Pdb {
     pub metadata: Meta,
-    pub spec: BudgetSpec,
-    pub status: Option<BudgetStatus>,
+    pub spec: PdbSpec,
+    pub status: Option<PdbStatus>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct BudgetSpec {
+pub struct PdbSpec {
     /// A missing selector selects no pod, and an empty one every pod of the namespace.
     pub selector: Option<Selector>,
     pub min_available: Option<Amount>,
@@ -29,7 +29,7 @@ pub struct BudgetSpec {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct BudgetStatus {
+pub struct PdbStatus {
     pub observed_generation: i64,
     pub disruptions_allowed: i32,
     pub current_healthy: i32,
@@ -76,19 +76,19 @@ impl fmt::Display for Amount {
     }
 }
 
-impl Budget {
+impl Pdb {
     pub fn selects(&self, pod: &Pod) -> bool {
         self.metadata.namespace == pod.metadata.namespace
             && self.spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.metadata.labels))
     }
 
     /// The status, once the controller has seen the current spec.
-    pub fn current_status(&self) -> Option<&BudgetStatus> {
+    pub fn current_status(&self) -> Option<&PdbStatus> {
         self.status.as_ref().filter(|status| status.observed_generation >= self.metadata.generation)
     }
 }
 
-impl Object for Budget {
+impl Object for Pdb {
     fn meta(&self) -> &Meta {
         &self.metadata
     }
@@ -103,12 +103,12 @@ impl Object for Budget {
     }
 }
 
-impl Store<Budget> {
+impl Store<Pdb> {
     /// In order of name.
-    pub fn selecting(&self, pod: &Pod) -> Vec<&Arc<Budget>> {
+    pub fn selecting(&self, pod: &Pod) -> Vec<&Arc<Pdb>> {
         let namespace = pod.metadata.namespace.as_str();
         let tags = pod.metadata.labels.iter().map(|(key, value)| Tag::of(&[namespace, key, value]));
         let candidates = tags.chain([Tag::of(&[namespace])]).flat_map(|tag| self.tagged(tag));
-        candidates.filter(|budget| budget.selects(pod)).sorted_by_key(|&budget| &budget.metadata.name).collect()
+        candidates.filter(|pdb| pdb.selects(pod)).sorted_by_key(|&pdb| &pdb.metadata.name).collect()
     }
 }

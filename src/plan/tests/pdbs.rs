@@ -1,7 +1,7 @@
 use super::*;
 
-fn web(nodes: &str, budget: &str) -> Cluster {
-    Cluster::of("abc").deployment("web", nodes, "").budget("web", budget)
+fn web(nodes: &str, pdb: &str) -> Cluster {
+    Cluster::of("abc").deployment("web", nodes, "").pdb("web", pdb)
 }
 
 #[test]
@@ -19,14 +19,14 @@ fn a_status_that_trails_its_pods_raises_no_alarm() {
         )
     };
     let finds = |nodes, healthy| {
-        Cluster::of("abc").deployment("web", nodes, "").add(|s| &mut s.budgets, "web", &status(healthy)).finds("")
+        Cluster::of("abc").deployment("web", nodes, "").add(|s| &mut s.pdbs, "web", &status(healthy)).finds("")
     };
     assert_eq!(finds("abc", 2), "");
     assert_eq!(finds("abC", 2), "!pdb-blocked(web-0)");
 }
 
 #[test]
-fn a_tight_budget_takes_rounds() {
+fn a_tight_pdb_takes_rounds() {
     web("aaaaa", "maxUnavailable: 2").says("", "5 pods through in 3 rounds");
 }
 
@@ -40,8 +40,8 @@ fn an_unready_pod_goes_free_only_as_the_server_lets_it() {
 }
 
 #[test]
-fn a_pod_that_fits_nowhere_never_gives_its_budget_back() {
-    let cluster = |nodes| Cluster::of("ab").deployment("web", nodes, BIG).budget("web", "maxUnavailable: 1");
+fn a_pod_that_fits_nowhere_never_gives_its_pdb_back() {
+    let cluster = |nodes| Cluster::of("ab").deployment("web", nodes, BIG).pdb("web", "maxUnavailable: 1");
     assert!(!cluster("aa").finds("").contains("pdb-blocked"));
     assert_eq!(cluster("aaa").finds("").matches("!pdb-blocked").count(), 1);
     cluster("aaa").says("", "shut it for good");
@@ -49,7 +49,7 @@ fn a_pod_that_fits_nowhere_never_gives_its_budget_back() {
 
 #[test]
 fn one_ledger_serves_all_the_nodes() {
-    let cluster = Cluster::of("ab").deployment("web", "ab", "").budget("web", "maxUnavailable: 1");
+    let cluster = Cluster::of("ab").deployment("web", "ab", "").pdb("web", "maxUnavailable: 1");
     assert!(cluster.finds("b").contains("!pdb-blocked"));
 }
 
@@ -62,19 +62,19 @@ fn a_pod_that_is_left_still_counts() {
 
 #[test]
 fn an_empty_selector_overlaps_and_a_missing_one_does_not() {
-    let with = |spec| web("ab", "maxUnavailable: 1").add(|s| &mut s.budgets, "other", spec).finds("");
+    let with = |spec| web("ab", "maxUnavailable: 1").add(|s| &mut s.pdbs, "other", spec).finds("");
     assert_eq!(with("spec: {selector: {}, minAvailable: 0}"), "!pdb-overlap(web-0)");
     assert_eq!(with("spec: {minAvailable: 9}"), "");
 }
 
 #[test]
-fn a_stray_job_shuts_a_budget() {
+fn a_stray_job_shuts_a_pdb() {
     let cluster = web("ab", "maxUnavailable: 1").workload("Job", "backup", "c", "", "metadata: {labels: {app: web}}");
     cluster.says("", "also selects backup-0");
 }
 
 #[test]
-fn surge_opens_a_budget_that_one_more_pod_would() {
+fn surge_opens_a_pdb_that_one_more_pod_would() {
     assert_eq!(web("a", "minAvailable: 1").actions(""), "evict");
     assert_eq!(
         (web("a", "minAvailable: 1").finds("--surge"), web("a", "minAvailable: 1").actions("--surge")),
@@ -89,15 +89,15 @@ fn an_operator_is_trusted_unless_it_has_nobody_to_hand_over_to() {
         let labels = "metadata: {labels: {application: spilo, cluster-name: db, spilo-role: master}}";
         Cluster::of("ab")
             .workload("StatefulSet", "db", nodes, "podManagementPolicy: Parallel", labels)
-            .budget("db", "maxUnavailable: 0")
+            .pdb("db", "maxUnavailable: 0")
     };
     assert_eq!(database("ab").finds(""), "pdb-operator(db-0)");
     assert!(database("aB").finds("").contains("!pdb-blocked(db-0)"));
     let owned_by = |version: &str, kind: &str| {
-        let budget = format!(
+        let pdb = format!(
             "metadata: {{ownerReferences: [{{apiVersion: {version}, kind: {kind}}}]}}, spec: {{selector: {{}}, maxUnavailable: 0}}"
         );
-        Cluster::of("ab").deployment("web", "ab", "").add(|s| &mut s.budgets, "web", &budget).finds("")
+        Cluster::of("ab").deployment("web", "ab", "").add(|s| &mut s.pdbs, "web", &pdb).finds("")
     };
     assert_eq!(owned_by("example.com/v1", "Engine"), "pdb-operator(web-0)");
     assert_eq!(owned_by("argoproj.io/v1alpha1", "Rollout"), "!pdb-blocked(web-0)");

@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
 use crate::cluster::Api;
-use crate::cluster::follow::{Change, Watches};
 use crate::cluster::read::{self, Reading, Scope};
+use crate::cluster::watch::{Change, Watches};
 use crate::event::Waiting;
 use crate::snapshot::{Kind, Snapshot};
 
@@ -16,7 +16,7 @@ const FIRST_SILENCE: Duration = Duration::from_secs(10);
 /// Timers in the drain, such as a retry or `minReadySeconds`, are no finer than this.
 const TICK: Duration = Duration::from_millis(100);
 
-pub struct Follower {
+pub struct Cache {
     api: Api,
     scope: Scope,
     kinds: Vec<Kind>,
@@ -40,7 +40,7 @@ pub enum Freshness {
     Unknown,
 }
 
-impl Follower {
+impl Cache {
     pub fn start(api: &Api, scope: Scope, kinds: Vec<Kind>, reading: Reading) -> Self {
         let watches = Some(Watches::start(api, &reading, &kinds));
         Self {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::PodPlan;
+use crate::plan::PodPlan;
 use crate::snapshot::{Key, Node, Str, WorkloadId};
 use crate::text::quoted;
 

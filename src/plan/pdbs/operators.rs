@@ -1,8 +1,8 @@
 //! Budgets that are shut on a healthy cluster, because an operator opens them once a drain begins.
 
-use crate::snapshot::{Budget, Labels, OwnerRef, Pod, Selector, Snapshot};
+use crate::snapshot::{Labels, OwnerRef, Pdb, Pod, Selector, Snapshot};
 
-/// A label that an operator puts on its pods or budgets, with the value where that matters.
+/// A label that an operator puts on its pods or PDBs, with the value where that matters.
 const KNOWN_OPERATORS: [(&str, Option<&str>, &str); 7] = [
     ("cnpg.io/cluster", None, "CloudNativePG"),
     ("application", Some("spilo"), "the Postgres operator"),
@@ -24,8 +24,8 @@ pub enum Keeper {
     LonePrimary,
 }
 
-pub fn keeper(snapshot: &Snapshot, budget: &Budget, pod: &Pod) -> Keeper {
-    let owners = || pod.metadata.controller().into_iter().chain(budget.metadata.owner_references.iter());
+pub fn keeper(snapshot: &Snapshot, pdb: &Pdb, pod: &Pod) -> Keeper {
+    let owners = || pod.metadata.controller().into_iter().chain(pdb.metadata.owner_references.iter());
     let set_owner = snapshot.direct_owner(pod).and_then(|set| set.metadata.controller());
     // A Rollout is a custom resource that only stands in for a Deployment.
     let is_rollout = |owner: &OwnerRef| owner.kind == "Rollout" && owner.api_version.starts_with("argoproj.io/");
@@ -41,7 +41,7 @@ pub fn keeper(snapshot: &Snapshot, budget: &Budget, pod: &Pod) -> Keeper {
     let by_owner = || {
         owners().find(|owner| owner.is_custom()).map(|owner| format!("the operator of {} {}", owner.kind, owner.name))
     };
-    match by_labels(&pod.metadata.labels).or_else(|| by_labels(&budget.metadata.labels)).or_else(by_owner) {
+    match by_labels(&pod.metadata.labels).or_else(|| by_labels(&pdb.metadata.labels)).or_else(by_owner) {
         Some(_) if is_lone_primary(snapshot, pod) => Keeper::LonePrimary,
         Some(name) => Keeper::Operator(name),
         None => Keeper::Nobody,
