@@ -10,6 +10,7 @@ mod event;
 pub mod finding;
 #[cfg(test)]
 mod fixtures;
+mod input;
 mod memo;
 pub mod output;
 pub mod placement;

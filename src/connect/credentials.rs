@@ -65,7 +65,7 @@ impl Credentials {
             (Some(path), _) => Source::TokenFile { path, inline: token },
             // As in kubectl, any other credential spares running the plugin.
             (None, Some(exec)) if !has_header && !has_certificate(&user) => {
-                Source::Plugin(Box::new(Plugin::new(exec, &endpoint.cluster)?))
+                Source::Plugin(Box::new(Plugin::new(exec, &endpoint.cluster, &endpoint.kuberc)?))
             }
             (None, _) => Source::Fixed(token),
         };

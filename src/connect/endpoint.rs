@@ -9,6 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use super::{
     ConnectionFlags, given,
     kubeconfig::{Loaded, Origin},
+    kuberc::Kuberc,
     url::{is_https, parse_server, username_and_password},
     variable,
 };
@@ -20,6 +21,7 @@ pub struct Endpoint {
     pub user: AuthInfo,
     pub context: Option<String>,
     pub user_name: Option<String>,
+    pub kuberc: Kuberc,
 }
 
 impl Endpoint {
@@ -60,6 +62,7 @@ impl Endpoint {
             cluster: choice.cluster,
             user: choice.user,
             context: choice.context,
+            kuberc: Kuberc::locate(given(&flags.kuberc), variable),
         })
     }
 

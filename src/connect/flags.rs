@@ -103,9 +103,9 @@ pub struct ConnectionFlags {
     #[arg(long, value_name = "DIR", hide_short_help = true)]
     cache_dir: Option<String>,
 
-    /// No effect: preferences apply to kubectl's own commands
-    #[arg(long, value_name = "FILE", hide_short_help = true)]
-    kuberc: Option<String>,
+    /// Take the credential plugin policy from this file instead of $KUBERC or ~/.kube/kuberc
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, hide_short_help = true)]
+    pub(super) kuberc: Option<String>,
 
     /// No effect: the plugin is not tied to a version of Kubernetes
     #[arg(long, go_bool(), hide_short_help = true)]

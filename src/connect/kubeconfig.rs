@@ -1,17 +1,24 @@
-//! Finds and merges kubeconfig files by kubectl's rules. kube parses them.
+//! Finds and merges kubeconfig files by kubectl's rules, into kube's types.
 
 use std::{
-    env, fs,
+    env,
+    fs::File,
     io::ErrorKind,
     path::{Path, PathBuf, is_separator},
 };
 
 use anyhow::{Result, anyhow, bail, ensure};
 use itertools::Itertools;
-use kube::config::{Kubeconfig, KubeconfigError};
-use secrecy::ExposeSecret;
+use kube::config::Kubeconfig;
+use serde_json::Value;
+use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
 use super::{ConnectionFlags, given};
+use crate::input;
+
+/// Room for several thousand clusters, each with its certificates.
+const MAX_MEBIBYTES: usize = 64;
+const BOOLEAN_FIELDS: [&str; 4] = ["insecure-skip-tls-verify", "disable-compression", "provideClusterInfo", "colors"];
 
 /// Where the configuration was looked for.
 #[derive(Debug)]
@@ -32,9 +39,13 @@ pub fn read(flags: &ConnectionFlags) -> Result<Loaded> {
     let origin = match (given(&flags.kubeconfig), listed) {
         (Some(path), _) => Origin::Flag(path.into()),
         (None, Some(list)) => Origin::Variable(env::split_paths(&list).unique().collect()),
-        (None, None) => Origin::Home(env::home_dir().map(|home| home.join(".kube").join("config"))),
+        (None, None) => Origin::Home(in_kube_folder("config")),
     };
     origin.load()
+}
+
+pub(super) fn in_kube_folder(name: &str) -> Option<PathBuf> {
+    env::home_dir().map(|home| home.join(".kube").join(name))
 }
 
 impl Origin {
@@ -71,36 +82,70 @@ impl std::fmt::Display for Origin {
 }
 
 fn read_file(path: &Path) -> Result<Option<Kubeconfig>> {
-    let unreadable = |why: &dyn std::fmt::Display| anyhow!("cannot read the kubeconfig {}: {why}", path.display());
-    if is_torn_utf16(path) {
-        return Err(unreadable(&"it ends in the middle of a UTF-16 character"));
-    }
-    let mut config = match Kubeconfig::read_from(path) {
-        Ok(config) => config,
-        Err(KubeconfigError::ReadConfig(error, _)) if error.kind() == ErrorKind::NotFound => {
-            return Ok(None);
-        }
-        Err(KubeconfigError::ReadConfig(error, _)) => return Err(unreadable(&error)),
-        // The snippet would quote the lines around the mistake, which may hold a token.
-        Err(KubeconfigError::Parse(error)) => return Err(unreadable(&error.without_snippet())),
-        Err(error) => return Err(unreadable(&error)),
+    let read = || {
+        let text = match File::open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            file => input::read_text(file?, MAX_MEBIBYTES)?,
+        };
+        let mut config = parse(&text)?;
+        resolve_paths(&mut config, path.parent().unwrap_or(path));
+        anyhow::Ok(Some(config))
     };
-    check(&config).map_err(|error| unreadable(&error))?;
-    drop_empty_fields(&mut config);
-    Ok(Some(config))
+    read().map_err(|error| anyhow!("cannot read the kubeconfig {}: {error}", path.display()))
 }
 
-/// kube panics on such a file. A pipe is not looked at, since it can be read only once.
-fn is_torn_utf16(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() % 2 == 1)
-        && matches!(fs::read(path).as_deref(), Ok([0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]))
+fn parse(text: &str) -> Result<Kubeconfig> {
+    let options = serde_saphyr::options! {
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        leading_zero_numbers_as_strings: true,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+    };
+    let mut merged = Kubeconfig::default();
+    for mut document in input::yaml_documents::<Value>(text, options)? {
+        read_as_go_does("", &mut document);
+        let config = serde_path_to_error::deserialize(document).map_err(|error| {
+            let problem = input::without_content(&error.inner().to_string());
+            if error.path().iter().len() == 0 { anyhow!(problem) } else { anyhow!("{problem} at {}", error.path()) }
+        })?;
+        check(&config)?;
+        merged = merged.merge(config)?;
+    }
+    Ok(merged)
+}
+
+/// To Go a null, an empty string and an absent field are all one. kube refuses some of them, and takes an
+/// empty string for a value, which then wins a merge or is sent as a credential.
+fn read_as_go_does(field: &str, value: &mut Value) {
+    match value {
+        // It is handed to a credential plugin as it stands.
+        _ if field == "extension" => {}
+        Value::Object(fields) => {
+            fields.retain(|_, value| !value.is_null() && value != "");
+            fields.iter_mut().for_each(|(field, value)| read_as_go_does(field, value));
+            let required: &[&str] = match field {
+                "clusters" | "users" | "contexts" | "auth-provider" => &["name"],
+                "extensions" => &["name", "extension"],
+                "context" => &["cluster"],
+                _ => &[],
+            };
+            for &name in required {
+                fields.entry(name).or_insert(if name == "extension" { Value::Null } else { "".into() });
+            }
+        }
+        Value::Array(items) => {
+            items.retain(|item| field == "args" || !item.is_null());
+            items.iter_mut().for_each(|item| read_as_go_does(field, item));
+        }
+        Value::Null => *value = "".into(),
+        Value::Bool(_) if BOOLEAN_FIELDS.contains(&field) => {}
+        Value::Bool(_) | Value::Number(_) => *value = value.to_string().into(),
+        Value::String(_) => {}
+    }
 }
 
 /// Refuses what kubectl refuses and kube would guess at.
 fn check(config: &Kubeconfig) -> Result<()> {
-    if let Some(kind) = given(&config.kind) {
-        ensure!(kind == "Config", "it holds a {kind}, not a Config");
-    }
+    ensure!(config.kind.as_ref().is_none_or(|kind| kind == "Config"), "its kind is not Config");
     let contexts = config.contexts.iter().map(|it| ("context", &it.name));
     let clusters = config.clusters.iter().map(|it| ("cluster", &it.name));
     let users = config.auth_infos.iter().map(|it| ("user", &it.name));
@@ -110,42 +155,24 @@ fn check(config: &Kubeconfig) -> Result<()> {
     }
 }
 
-/// To kube an empty string is a value: it wins a merge, or is sent as a credential.
-fn drop_empty_fields(config: &mut Kubeconfig) {
-    let mut texts = vec![&mut config.current_context, &mut config.kind, &mut config.api_version];
-    let mut paths = Vec::new();
-    for cluster in config.clusters.iter_mut().filter_map(|it| it.cluster.as_mut()) {
-        paths.push(&mut cluster.certificate_authority);
-        texts.extend([
-            &mut cluster.server,
-            &mut cluster.certificate_authority_data,
-            &mut cluster.proxy_url,
-            &mut cluster.tls_server_name,
-        ]);
-    }
+/// A relative path starts at the kubeconfig's folder. A command without a folder is left for `PATH`.
+fn resolve_paths(config: &mut Kubeconfig, folder: &Path) {
+    let clusters = config.clusters.iter_mut().filter_map(|it| it.cluster.as_mut());
+    let mut paths = clusters.filter_map(|cluster| cluster.certificate_authority.as_mut()).collect_vec();
     for user in config.auth_infos.iter_mut().filter_map(|it| it.auth_info.as_mut()) {
-        paths.extend([&mut user.token_file, &mut user.client_certificate, &mut user.client_key]);
-        texts.extend([
-            &mut user.username,
-            &mut user.client_certificate_data,
-            &mut user.impersonate,
-            &mut user.impersonate_uid,
-        ]);
-        for secret in [&mut user.token, &mut user.password, &mut user.client_key_data] {
-            secret.take_if(|secret| secret.expose_secret().is_empty());
-        }
+        paths.extend([&mut user.token_file, &mut user.client_certificate, &mut user.client_key].into_iter().flatten());
+        let command = user.exec.as_mut().and_then(|exec| exec.command.as_mut());
+        paths.extend(command.filter(|command| command.contains(is_separator)));
     }
-    for text in texts {
-        text.take_if(|text| text.is_empty());
-    }
-    // kube has joined an empty path to the kubeconfig's folder.
     for path in paths {
-        path.take_if(|path| path.is_empty() || path.ends_with(is_separator));
+        *path = folder.join(&*path).display().to_string();
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     const PROD: &str = "current-context: prod\r\nusers:\r\n- name: ann\r\n  user: {token: hush}\r\n";
@@ -191,11 +218,40 @@ mod tests {
         let torn = [utf16(u16::to_le_bytes), b"\n".to_vec()].concat();
         let unclosed = format!("{PROD}  - [");
         let twice = format!("{PROD}- name: ann\n");
-        for bytes in [&torn, unclosed.as_bytes(), twice.as_bytes(), b"kind: Pod"] {
+        for bytes in [&torn, unclosed.as_bytes(), twice.as_bytes(), b"kind: hush", b"hush", b"users: hush", b"a: *hush"]
+        {
             let error = format!("{:#}", load(&[bytes]).unwrap_err());
             assert!(error.starts_with("cannot read the kubeconfig"), "{error}");
             assert!(!error.contains("hush"), "{error}");
         }
+    }
+
+    #[test]
+    fn what_go_reads_as_a_zero_value_is_taken() {
+        let config = parse(
+            "preferences: {colors: null}
+extensions: [{name: bare}, {name: empty, extension: null}, {extension: {}}]
+clusters: [null, {name: 7, cluster: {server: first, server: last, insecure-skip-tls-verify: yes}}]
+contexts: [{name: only-namespace, context: {namespace: shop}}, {context: null}]
+users:
+- name: ann
+  user:
+    as-user-extra: {scope: null}
+    exec: {command: cli, args: [null, ''], env: [{name: A, value: null}], interactiveMode: '', provideClusterInfo: null}
+- {name: bob, user: {auth-provider: {name: oidc, config: null}}}
+",
+        )
+        .unwrap();
+        let cluster = config.clusters[0].cluster.as_ref().unwrap();
+        assert_eq!((cluster.server.as_deref(), cluster.insecure_skip_tls_verify), (Some("last"), Some(true)));
+        let exec = config.auth_infos[0].auth_info.as_ref().unwrap().exec.as_ref().unwrap();
+        assert_eq!(exec.args.as_ref().unwrap(), &["", ""]);
+    }
+
+    #[test]
+    fn a_value_of_the_wrong_type_is_named_by_its_field() {
+        let error = parse("users: [{name: ann, user: {exec: {args: hush}}}]").unwrap_err();
+        assert_eq!(error.to_string(), "expected a list at users[0].user.exec.args");
     }
 
     #[test]

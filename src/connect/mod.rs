@@ -5,6 +5,8 @@ mod endpoint;
 mod explain;
 mod flags;
 mod kubeconfig;
+mod kuberc;
+mod p521;
 mod plugin;
 mod proxy;
 mod session;

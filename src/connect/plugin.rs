@@ -2,6 +2,7 @@
 
 use std::{
     io::{ErrorKind, IsTerminal, stdin},
+    path::PathBuf,
     process::Stdio,
 };
 
@@ -11,10 +12,12 @@ use kube::config::{Cluster, ExecAuthCluster, ExecConfig, ExecInteractiveMode};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
-use super::given;
+use super::{given, kuberc::Kuberc};
 
 pub struct Plugin {
     pub command: String,
+    /// The command, or the very file that the kuberc allows.
+    program: PathBuf,
     api_version: String,
     config: ExecConfig,
     cluster: Option<ExecAuthCluster>,
@@ -53,10 +56,12 @@ pub struct Issued {
 }
 
 impl Plugin {
-    pub fn new(config: ExecConfig, cluster: &Cluster) -> Result<Self> {
+    pub fn new(config: ExecConfig, cluster: &Cluster, kuberc: &Kuberc) -> Result<Self> {
         let cluster = config.provide_cluster_info.then(|| cluster.try_into()).transpose()?;
+        let command = given(&config.command).context("the credential plugin has no command")?;
         Ok(Self {
-            command: given(&config.command).context("the credential plugin has no command")?,
+            program: kuberc.permit(&command)?,
+            command,
             api_version: given(&config.api_version).context("the credential plugin has no apiVersion")?,
             config,
             cluster,
@@ -89,7 +94,7 @@ impl Plugin {
             .iter()
             .flatten()
             .filter_map(|variable| Some((variable.get("name")?, variable.get("value").map_or("", String::as_str))));
-        let child = Command::new(&self.command)
+        let child = Command::new(&self.program)
             .args(self.config.args.iter().flatten())
             .envs(variables)
             .env("KUBERNETES_EXEC_INFO", serde_json::to_string(&request)?)
@@ -142,7 +147,7 @@ mod tests {
             "env": [{"name": "WHO", "value": "ann"}], "provideClusterInfo": true,
         });
         let cluster = Cluster { server: Some("https://api.test".into()), ..Cluster::default() };
-        Plugin::new(serde_json::from_value(config)?, &cluster)?.run().await
+        Plugin::new(serde_json::from_value(config)?, &cluster, &Kuberc::Off)?.run().await
     }
 
     #[tokio::test]

@@ -84,6 +84,7 @@ fn certificates(pem: &[u8], source: &str) -> Result<Vec<CertificateDer<'static>>
 }
 
 pub fn client_config(trust: &Trust, identity: Option<&Identity>) -> Result<ClientConfig> {
+    super::p521::install();
     let mut base = kube::Config::new(http::Uri::default());
     base.accept_invalid_certs = matches!(trust, Trust::Anyone);
     // An empty list spares loading the system's roots, which is slow.
@@ -124,6 +125,14 @@ impl Verifier {
     }
 }
 
+/// A certificate that is its own authority is marked `CA:TRUE`; one that is pinned comes without its issuer.
+fn lacks_only_an_issuer(fault: &CertificateError) -> bool {
+    match fault {
+        CertificateError::Other(other) => matches!(other.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity)),
+        fault => *fault == CertificateError::UnknownIssuer,
+    }
+}
+
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
@@ -135,8 +144,8 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, rustls::Error> {
         match self.standard.verify_server_cert(certificate, intermediates, name, ocsp, now) {
             // The dates have been checked by the time that the chain is found wanting; the name has not.
-            Err(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::Other(_)))
-                if self.trusted.contains(certificate) =>
+            Err(rustls::Error::InvalidCertificate(fault))
+                if lacks_only_an_issuer(&fault) && self.trusted.contains(certificate) =>
             {
                 verify_server_name(&certificate.try_into()?, name).map(|()| ServerCertVerified::assertion())
             }
@@ -178,9 +187,19 @@ mod tests {
     /// The same with another key.
     const IMPOSTOR: &[u8] = include_bytes!("testdata/impostor.crt");
 
+    /// Self-signed for `api.test` with `CA:FALSE`, and a name constraint that excludes that name.
+    const SELF_EXCLUDED: &[u8] = include_bytes!("testdata/self-excluded.crt");
+    /// An authority with a P-521 key, and a certificate for `api.test` that it signed with SHA-256.
+    const P521_AUTHORITY: &[u8] = include_bytes!("testdata/p521-authority.crt");
+    const P521_ISSUED: &[u8] = include_bytes!("testdata/p521-issued.crt");
+
     fn is_accepted(presented: &[u8], name: &'static str, date: &str) -> bool {
+        is_accepted_under(SELF_SIGNED, presented, name, date)
+    }
+
+    fn is_accepted_under(trusted: &[u8], presented: &[u8], name: &'static str, date: &str) -> bool {
         let provider = client_config(&Trust::Anyone, None).unwrap().crypto_provider().clone();
-        let verifier = Verifier::new(&certificates(SELF_SIGNED, "").unwrap(), provider).unwrap();
+        let verifier = Verifier::new(&certificates(trusted, "").unwrap(), provider).unwrap();
         let seconds = format!("{date}T00:00:00Z").parse::<jiff::Timestamp>().unwrap().as_second();
         let now = UnixTime::since_unix_epoch(Duration::from_secs(seconds.unsigned_abs()));
         let presented = &certificates(presented, "").unwrap()[0];
@@ -194,6 +213,22 @@ mod tests {
         assert!(!is_accepted(SELF_SIGNED, "api.test", "2020-01-01"));
         assert!(!is_accepted(SELF_SIGNED, "api.test", "2040-01-01"));
         assert!(!is_accepted(IMPOSTOR, "api.test", "2030-01-01"));
+    }
+
+    #[test]
+    fn no_other_fault_of_a_trusted_certificate_is_forgiven() {
+        assert!(!is_accepted_under(SELF_EXCLUDED, SELF_EXCLUDED, "api.test", "2030-01-01"));
+    }
+
+    #[test]
+    fn an_authority_may_have_a_p521_key() {
+        assert!(is_accepted_under(P521_AUTHORITY, P521_ISSUED, "api.test", "2030-01-01"));
+        assert!(is_accepted_under(P521_ISSUED, P521_ISSUED, "api.test", "2030-01-01"));
+        let mut forged = certificates(P521_ISSUED, "").unwrap()[0].to_vec();
+        *forged.last_mut().unwrap() ^= 1;
+        let pem =
+            format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", BASE64_STANDARD.encode(forged));
+        assert!(!is_accepted_under(P521_AUTHORITY, pem.as_bytes(), "api.test", "2030-01-01"));
     }
 
     #[test]

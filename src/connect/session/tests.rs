@@ -47,6 +47,7 @@ impl Scene {
             user: serde_json::from_value(user).unwrap(),
             context: None,
             user_name: None,
+            kuberc: crate::connect::kuberc::Kuberc::Off,
         };
         let notices = self.notices.clone();
         let notify: Notify = Arc::new(move |notice| notices.lock().unwrap().push(notice));

@@ -141,6 +141,66 @@ fn a_credential_plugin_runs_once_and_again_when_it_must() {
 }
 
 #[test]
+fn the_kuberc_decides_whether_a_credential_plugin_runs() {
+    let lab = small_lab();
+    let token = json!({"token": User::Operator.token()});
+    let plan = lab.plan("node-a").kubeconfig(credential_plugin(&lab, &[token.clone(), token]));
+    let kuberc = |policy| format!("apiVersion: kubectl.config.k8s.io/v1beta1\nkind: Preference\n{policy}");
+    fs::create_dir(lab.home().join(".kube")).unwrap();
+    lab.write(".kube/kuberc", kuberc("credentialPluginPolicy: DenyAll"));
+    lab.write("sh-only", kuberc("credentialPluginPolicy: Allowlist\ncredentialPluginAllowlist: [{command: sh}]"));
+    plan.clone().exits(Exit::Error).says("DenyAll");
+    plan.clone().args("--token operator-token").exits(Exit::Done);
+    assert_eq!(plugin_runs(&lab), 0);
+    plan.clone().args("--kuberc sh-only").exits(Exit::Done);
+    plan.env("KUBERC", "off").exits(Exit::Done);
+    assert_eq!(plugin_runs(&lab), 2);
+}
+
+#[test]
+fn null_and_empty_values_of_a_kubeconfig_are_taken() {
+    let lab = small_lab();
+    let exec = json!({
+        "apiVersion": "client.authentication.k8s.io/v1beta1", "command": "unused", "args": [null],
+        "env": [{"name": "A", "value": null}], "interactiveMode": "", "provideClusterInfo": null,
+    });
+    let user = json!({
+        "token": User::Operator.token(), "tokenFile": "", "as-user-extra": null, "exec": exec,
+        "extensions": [{"name": "bodiless"}],
+    });
+    let kubeconfig = kubeconfig_with(&lab, USER, user);
+    both_exit(&lab, Exit::Done, |run| run.kubeconfig(&kubeconfig));
+}
+
+#[test]
+fn p521_keys_serve_both_ends() {
+    // A control plane of its own, since its keys change.
+    let lab = Lab::without_controllers().unwrap();
+    lab.add([node("node-a")]);
+    let openssl = |arguments: &str| lab.program("openssl").args(arguments).exits(Exit::Done);
+    let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-521 -nodes";
+    openssl(&format!("{request} -subj /CN=ann/O=system:masters -keyout pkcs8.key -out ann.crt"));
+    openssl("ec -in pkcs8.key -out sec1.key");
+    openssl(&format!("{request} -subj /CN=api -addext subjectAltName=IP:127.0.0.1 -keyout api.key -out api.crt"));
+    // The server reloads these files.
+    let authorities = lab.certificate_authority();
+    for (ours, servers) in [("ann.crt", "ca.crt"), ("api.key", "server.key"), ("api.crt", "server.crt")] {
+        fs::copy(lab.home().join(ours), authorities.with_file_name(servers)).unwrap();
+    }
+    for key in ["pkcs8.key", "sec1.key"] {
+        let flags = format!(
+            "--server https://127.0.0.1:{} --certificate-authority api.crt --client-certificate ann.crt --client-key {key}",
+            lab.port()
+        );
+        let signed_in = |run: Invocation| run.kubeconfig("missing").args(&flags);
+        wait_until("the server has its new keys", || {
+            signed_in(lab.kubectl("get nodes")).command().output().unwrap().status.success()
+        });
+        signed_in(lab.safe_drain("__complete")).arg("").exits(Exit::Done).says("node-a");
+    }
+}
+
+#[test]
 fn a_missing_credential_plugin_shows_its_hint() {
     let lab = small_lab();
     let exec =
