@@ -7,14 +7,16 @@ use std::marker::PhantomData;
 use std::path::Path;
 use std::str::FromStr;
 
-use anyhow::{Context, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use anyhow::Context;
 use serde::{Deserialize, Deserializer, de};
 
 use super::{LeaveRule, Order, PodGlob, Policy, Rule};
+use crate::input;
 use crate::snapshot::List;
 
-const SIZE_LIMIT: u64 = 1 << 20;
+const MAX_MEBIBYTES: usize = 1;
+/// Over twice the longest code, namespace and pod name together.
+const MAX_RULE_BYTES: usize = 1024;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -55,11 +57,22 @@ impl<'de, T: FromStr<Err = String>> Deserialize<'de> for Parsed<T> {
             }
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
-                text.parse().map_err(E::custom)
+                if text.len() > MAX_RULE_BYTES {
+                    return Err(E::custom(format_args!("a rule is longer than the limit of {MAX_RULE_BYTES} bytes")));
+                }
+                text.parse().map_err(|problem: String| E::custom(without_the_rule(&problem)))
             }
         }
 
         deserializer.deserialize_str(Text(PhantomData)).map(Self)
+    }
+}
+
+/// On the command line the problem opens with the rule in quotes. Here its line stands for it.
+fn without_the_rule(problem: &str) -> String {
+    match problem.rsplit_once('"') {
+        Some((_, complaint)) => format!("the rule{complaint}"),
+        None => problem.to_owned(),
     }
 }
 
@@ -74,12 +87,10 @@ impl Policy {
     }
 
     fn parse(source: impl Read) -> anyhow::Result<Self> {
-        let mut text = String::new();
-        DecodeReaderBytesBuilder::new().strip_bom(true).build(source).take(SIZE_LIMIT + 1).read_to_string(&mut text)?;
-        ensure!(text.len() as u64 <= SIZE_LIMIT, "it is larger than the limit of 1 MiB");
+        let text = input::read_text(source, MAX_MEBIBYTES)?;
+        let options = serde_saphyr::options! { strict_booleans: true };
         let mut policy = Self::default();
-        for document in serde_yaml::Deserializer::from_str(&text) {
-            let Document { allow, deny, leave, order, .. } = Option::deserialize(document)?.unwrap_or_default();
+        for Document { allow, deny, leave, order, .. } in input::yaml_documents(&text, options)? {
             let OrderSection { first, last } = order.unwrap_or_default();
             policy.extend(Self {
                 allow: values(&allow),
@@ -124,9 +135,35 @@ mod tests {
 
     #[test]
     fn a_mistake_names_its_line() {
-        for (text, wrong) in [("deny: []\n\nalow: []\n", "alow"), ("allow:\n- outage\n- outtage\n", "outtage")] {
-            assert!(error(text).contains(wrong) && error(text).contains("line 3"), "{}", error(text));
+        for (text, meant) in [("deny: []\n\nalow: []\n", "allow"), ("allow:\n- outage\n- outtage\n", "outage")] {
+            assert!(
+                error(text).contains(&format!("mean {meant}")) && error(text).contains("line 3"),
+                "{}",
+                error(text)
+            );
         }
+    }
+
+    #[test]
+    fn an_error_quotes_nothing_of_the_file() {
+        let shapes = "@|@: 1|allow@: 1|allow: @|allow: [@]|allow: [outage=@]|leave: ['@/[']|allow: [{@: 1}]|apiVersion: @|\
+            order: @|allow: *@|allow: !@ [|allow: '@|\"@\\q\"|{deny: [], deny: [@]}|allow: [\"a\\\"@\"]|[@]";
+        for shape in shapes.split('|') {
+            let message = error(&shape.replace('@', "hunter2hunter2"));
+            assert!(!message.contains("hunter") && message.contains("line 1"), "{shape}: {message}");
+        }
+    }
+
+    #[test]
+    fn a_small_file_cannot_stand_for_a_large_one() {
+        let deep = format!("allow: {}", "[".repeat(200_000));
+        let long = format!("allow: [{}]", "x".repeat(500_000));
+        let aliases = format!("allow: [&a local-storage={}/y, {}]", "x".repeat(900), "*a,".repeat(40_000));
+        for text in [deep, long, aliases] {
+            assert!(error(&text).contains("limit"), "{}", error(&text));
+        }
+        let shared = Policy::parse(b"allow: &both [outage]\ndeny: *both".as_slice()).unwrap();
+        assert_eq!((shared.allow.len(), shared.deny.len()), (1, 1));
     }
 
     #[test]
