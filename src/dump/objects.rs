@@ -49,19 +49,21 @@ pub struct Entry<'c> {
     listed_as: Option<Sort>,
     /// YAML that stops halfway is still YAML.
     may_be_cut: bool,
+    /// The items that were taken out of this list and parsed beforehand.
+    earlier_items: Listed,
 }
 
 impl<'c> Entry<'c> {
     pub fn json_document(collector: &'c mut Collector) -> Self {
-        Self { collector, listed_as: None, may_be_cut: false }
+        Self { collector, listed_as: None, may_be_cut: false, earlier_items: Listed::default() }
     }
 
-    pub fn yaml_document(collector: &'c mut Collector) -> Self {
-        Self { collector, listed_as: None, may_be_cut: true }
+    pub fn yaml_document(collector: &'c mut Collector, earlier_items: Listed) -> Self {
+        Self { collector, listed_as: None, may_be_cut: true, earlier_items }
     }
 
     /// Labels the items that a finished list was holding.
-    fn close_list<E: Error>(&mut self, sort: Sort, items: Listed) -> Result<(), E> {
+    fn close_list<E: Error>(&mut self, sort: Sort, items: Listed, has_next_page: bool) -> Result<(), E> {
         let has_own_kinds = items.count > items.held.len();
         let kind = match sort {
             Sort::Known(kind) => Some(kind),
@@ -69,7 +71,7 @@ impl<'c> Entry<'c> {
             Sort::Foreign => None,
         };
         let Some(kind) = kind else { return Ok(()) };
-        self.collector.mark_known(kind);
+        self.collector.saw_list(kind, items.count, has_next_page);
         items.held.into_iter().try_for_each(|item| self.collector.add_held(kind, item))
     }
 
@@ -77,6 +79,7 @@ impl<'c> Entry<'c> {
         let (mut meta, mut fields, mut items) = (TypeMeta::default(), Map::new(), None);
         let inherited = self.listed_as.unwrap_or(Sort::Unknown);
         while let Some(key) = map.next_key::<Str>()? {
+            self.collector.saw_entry();
             let sort = if meta.kind.is_some() { meta.sort(false) } else { inherited };
             if matches!(key.as_str(), "apiVersion" | "kind" | "items") {
                 self.collector.saw_kubernetes_field();
@@ -85,7 +88,8 @@ impl<'c> Entry<'c> {
                 ("apiVersion", _) => meta.api_version = map.next_value::<Value>()?.as_str().map(str::to_owned),
                 ("kind", _) => meta.kind = map.next_value::<Value>()?.as_str().map(str::to_owned),
                 ("items", _) if meta.kind.is_none() || meta.list_of().is_some() => {
-                    items = Some(map.next_value_seed(Items { collector: self.collector, sort })?);
+                    let listed = items.get_or_insert_with(|| std::mem::take(&mut self.earlier_items));
+                    listed.append(map.next_value_seed(Items { collector: self.collector, sort })?);
                 }
                 (_, Sort::Known(kind)) if meta.list_of().is_none() && fields.is_empty() => {
                     self.collector.add(kind, MapAccessDeserializer::new(Resumed { key: Some(key), map }))?;
@@ -118,7 +122,11 @@ impl<'c> Entry<'c> {
             // An empty `List` does not say what was asked for.
             (Sort::Unknown, Some(items)) if meta.kind.is_some() && items.count == 0 => {}
             (sort, items) if items.is_some() || meta.list_of().is_some() => {
-                self.close_list(sort, items.unwrap_or_default())?;
+                if meta.list_of() == Some("Event") {
+                    self.collector.saw_event_list();
+                }
+                let next_page = fields.get("metadata").and_then(|metadata| metadata["continue"].as_str());
+                self.close_list(sort, items.unwrap_or_default(), next_page.is_some_and(|token| !token.is_empty()))?;
             }
             (Sort::Known(kind), _) => self.collector.add_parsed(kind, &Value::Object(fields))?,
             (Sort::Unknown, _) if self.listed_as.is_some() => return Ok(self.collector.hold(fields)),
@@ -151,7 +159,7 @@ impl<'de> Visitor<'de> for Entry<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, items: A) -> Result<Self::Value, A::Error> {
         let items = Items { collector: self.collector, sort: Sort::Unknown }.visit_seq(items)?;
-        self.close_list(Sort::Unknown, items).map(|()| None)
+        self.close_list(Sort::Unknown, items, false).map(|()| None)
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, map: A) -> Result<Self::Value, A::Error> {
@@ -173,9 +181,21 @@ struct Items<'c> {
 }
 
 #[derive(Default)]
-struct Listed {
+pub struct Listed {
     count: usize,
     held: Vec<Unlabelled>,
+}
+
+impl Listed {
+    pub fn append(&mut self, more: Self) {
+        self.count += more.count;
+        self.held.extend(more.held);
+    }
+}
+
+/// Some items of a list that has not said their kind.
+pub fn read_items<'de, D: Deserializer<'de>>(collector: &mut Collector, parser: D) -> Result<Listed, D::Error> {
+    Items { collector, sort: Sort::Unknown }.deserialize(parser)
 }
 
 impl<'de> Visitor<'de> for Items<'_> {
@@ -189,7 +209,9 @@ impl<'de> Visitor<'de> for Items<'_> {
             collector: self.collector,
             listed_as: Some(self.sort),
             may_be_cut: false,
+            earlier_items: Listed::default(),
         })? {
+            self.collector.saw_entry();
             self.collector.end_object();
             listed.count += 1;
             listed.held.extend(held);

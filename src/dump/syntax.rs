@@ -4,26 +4,34 @@ use std::io::{BufReader, Read};
 
 use anyhow::{Result, anyhow};
 use serde::de::DeserializeSeed;
+use serde_saphyr::budget::Budget;
+use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Options};
 
+use super::batches::{self, Remainder};
 use super::collector::Collector;
 use super::documents::Documents;
-use super::limits::MAX_DUMP;
+use super::limits::{MAX_DEPTH, MAX_DUMP};
 use super::objects::Entry;
+use crate::input;
 
 /// `size` is that of the whole file, where known.
 pub fn parse(document: &mut Documents<impl Read>, collector: &mut Collector, size: Option<u64>) -> Result<()> {
-    let lines_before = document.lines_before();
-    let outcome = if is_json(document.opening()) {
+    if is_json(document.opening()) {
         document.drop_indentation();
-        parse_json(&mut *document, collector).map_err(|error| describe(&error, document))
+        parse_json(&mut *document, collector).map_err(|error| anyhow!(describe(&error, document)))
     } else {
         parse_yaml(document, collector, size)
-            .map_err(|error| error.render_with_options(serde_saphyr::render_options! { line_offset: lines_before }))
-    };
-    outcome.map_err(|message| anyhow!(without_values(&message)))
+    }
 }
 
-/// YAML includes JSON, but its parser is ten times slower and takes only one value in a document.
+pub fn opens_as_kubectl_output(opening: &[u8]) -> bool {
+    let marks: Vec<u8> = opening.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).take(16).collect();
+    ["apiVersion:", "{apiVersion:", r#"{"apiVersion":"#, r#"{"kind":"#]
+        .iter()
+        .any(|start| marks.starts_with(start.as_bytes()))
+}
+
+/// YAML includes JSON, but its parser is far slower and takes only one value in a document.
 fn is_json(opening: &[u8]) -> bool {
     let mut marks = opening.iter().filter(|byte| !byte.is_ascii_whitespace()).skip_while(|byte| **byte == b'[');
     match (opening.trim_ascii_start().first(), marks.next(), marks.next()) {
@@ -48,33 +56,34 @@ fn describe(error: &serde_json::Error, document: &Documents<impl Read>) -> Strin
     let Some((problem, _)) = message.rsplit_once(" at line ") else { return message };
     let line = document.lines_before() + error.line() as u64;
     let column = document.has_true_columns().then(|| format!(", column {}", error.column()));
+    let problem = match problem.starts_with("recursion limit") {
+        true => input::too_deep(MAX_DEPTH),
+        false => input::without_content(problem),
+    };
     format!("{problem} at line {line}{}", column.unwrap_or_default())
 }
 
-fn parse_yaml(text: impl Read, collector: &mut Collector, size: Option<u64>) -> Result<(), serde_saphyr::Error> {
-    // Aliases may repeat text, but not without bound.
-    let expanded = size.map_or(MAX_DUMP.bytes() / 4, |size| size.saturating_mul(2).saturating_add(64 << 20));
-    let options = serde_saphyr::options! {
-        with_snippet: false,
-        strict_booleans: true,
-        budget: serde_saphyr::budget! {
-            max_reader_input_bytes: None,
-            max_events: usize::MAX,
-            max_nodes: usize::MAX,
-            max_total_scalar_bytes: usize::try_from(expanded).unwrap_or(usize::MAX),
-            max_depth: 128,
-            enforce_alias_anchor_ratio: false,
-        },
+fn parse_yaml(document: &mut Documents<impl Read>, collector: &mut Collector, size: Option<u64>) -> Result<()> {
+    let Remainder { text, is_whole, lines_taken, items_taken } = batches::take_leading_items(document, collector)?;
+    let (lines_before, entry) = (document.lines_before() + lines_taken, Entry::yaml_document(collector, items_taken));
+    let outcome = if is_whole {
+        let options = yaml_options(input::yaml_budget(text.len(), MAX_DEPTH));
+        serde_saphyr::with_deserializer_from_slice_with_options(&text, options, |parser| entry.deserialize(parser))
+    } else {
+        let size = usize::try_from(size.unwrap_or(MAX_DUMP.bytes() / 8)).unwrap_or(usize::MAX);
+        let (text, options) = (text.chain(document), yaml_options(input::yaml_budget(size, MAX_DEPTH)));
+        serde_saphyr::with_deserializer_from_reader_with_options(text, options, |parser| entry.deserialize(parser))
     };
-    serde_saphyr::with_deserializer_from_reader_with_options(text, options, |parser| {
-        Entry::yaml_document(collector).deserialize(parser).map(drop)
-    })
+    outcome.map(drop).map_err(|error| anyhow!(input::describe_yaml(&error, lines_before, MAX_DEPTH)))
 }
 
-/// Parsers quote a string that they did not expect, and a dump holds secrets.
-fn without_values(message: &str) -> String {
-    match message.split_once(" \"").zip(message.rsplit_once('"')) {
-        Some(((before, _), (_, after))) => format!("{before}{after}"),
-        None => message.to_owned(),
+/// A repeated key, which redaction makes of two addresses, is a flaw only in a field that is read, as in JSON.
+pub fn yaml_options(budget: Budget) -> Options {
+    serde_saphyr::options! {
+        with_snippet: false,
+        strict_booleans: true,
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        budget: Some(budget),
     }
 }

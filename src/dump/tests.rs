@@ -1,11 +1,17 @@
+use std::fs;
+use std::io::Write;
+
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::limits::MAX_DUMP;
 use super::*;
 use crate::snapshot::Kind;
 
 const NODE: &str = r#"{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}}"#;
 const POD: &str = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web", "namespace": "shop"}}"#;
+const WARNINGS: &str = "\nWarning: v1 Endpoints is deprecated: use {this}\n\
+    E0131 12:00:00.123456    4711 memcache.go:287] couldn't get resource list: [\nNo resources found in shop namespace.\n";
 
 fn read_folder(files: &[(&str, &[u8])], entry: &str) -> Result<Snapshot> {
     let folder = tempfile::tempdir().unwrap();
@@ -80,8 +86,8 @@ fn random_form(random: &mut fastrand::Rng, objects: &[Value]) -> Vec<u8> {
     let log = format!("==== START logs for container c ====\n---\n{POD}\n{{[==== END logs for container c ====\n");
     let is_json_only = random.bool();
     let separators: &[&str] =
-        if is_json_only { &["", "\n", &format!("\n{log}")] } else { &["\n--- # next\n", "\n...\n"] };
-    let mut text = ["", "# dump\n---\n", "\n\n"][random.usize(..3)].to_owned();
+        if is_json_only { &["", "\n", &format!("\n{log}"), WARNINGS] } else { &["\n--- # next\n", "\n...\n"] };
+    let mut text = ["", "# dump\n---\n", "\n\n", WARNINGS][random.usize(..4)].to_owned();
     for document in &documents {
         let is_json = is_json_only || random.bool();
         text += &if is_json { shuffled(random, document) } else { serde_yaml::to_string(document).unwrap() };
@@ -193,8 +199,12 @@ fn oversized_input_is_refused() {
     file.as_file().set_len(MAX_DUMP.bytes() + 1).unwrap();
     assert!(error(read(file.path()).map(|dump| dump.snapshot)).contains("limit of 8 GiB"));
 
-    let endless = read_stream(&mut Collector::default(), io::repeat(b'#'), None);
-    assert!(endless.unwrap_err().to_string().contains("limit of 32 MiB"));
+    let dense = format!(r#"{{"spec": [{}{{}}], "kind": "Pod"}}"#, "{},".repeat(1_500_000));
+    assert!(error(read_bytes(dense)).contains("limit of 4 MiB"));
+    assert!(error(read_bytes(format!("{}\n", " ".repeat(60_000)).repeat(600))).contains("limit of 32 MiB"));
+    for deep in ["[{\"a\":".repeat(500), "a: [".repeat(500), "- ".repeat(500), format!("a: {}", "[".repeat(500))] {
+        assert!(error(read_bytes(&deep)).contains("limit of 128 levels"), "{}", error(read_bytes(&deep)));
+    }
 }
 
 #[test]
@@ -204,5 +214,218 @@ fn an_alias_bomb_is_refused() {
     let wide = format!("l0: &l0 {}\nl1: [{}]", "x".repeat(100_000), ["*l0"; 10_000].join(","));
     for bomb in [deep, wide] {
         assert!(error(read_bytes(bomb)).contains("cannot read"));
+    }
+}
+
+fn gzip(content: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    encoder.write_all(content.as_ref()).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn tar(files: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for (name, content) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        header.set_mtime(1_700_000_000);
+        archive.append_data(&mut header, name, *content).unwrap();
+    }
+    archive.into_inner().unwrap()
+}
+
+fn yaml_list(items: &[Value]) -> String {
+    serde_yaml::to_string(&json!({"apiVersion": "v1", "items": items, "kind": "List"})).unwrap()
+}
+
+#[test]
+fn outputs_that_were_joined_with_nothing_between_them_read_as_one() {
+    for seed in 0..100 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let objects = random_objects(&mut random);
+        let output = |object: &Value| {
+            let text = match random.u8(..4) {
+                0 => yaml_list(std::slice::from_ref(object)),
+                1 => serde_yaml::to_string(object).unwrap(),
+                2 => format!("{object}\n"),
+                _ => format!("{object:#}\n"),
+            };
+            ["", "\u{feff}", WARNINGS][random.usize(..3)].to_owned() + &text
+        };
+        let joined = read_bytes(objects.iter().map(output).join("")).unwrap_or_else(|e| panic!("seed {seed}: {e:#}"));
+        assert_eq!(contents(&joined), contents(&read_bytes(objects.iter().join("\n")).unwrap()), "seed {seed}");
+    }
+}
+
+fn many_pods(count: usize) -> Vec<Value> {
+    let pod = |index| {
+        let metadata =
+            json!({"name": format!("p{index}"), "annotations": {"a": format!("{}\n- b\n", "x".repeat(3000))}});
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"priority": index}})
+    };
+    [NODE.parse().unwrap()].into_iter().chain((0..count).map(pod)).collect()
+}
+
+#[test]
+fn a_long_yaml_list_reads_as_a_short_one_does() {
+    let objects = many_pods(400);
+    let (text, expected) = (yaml_list(&objects), contents(&read_bytes(objects.iter().join("\n")).unwrap()));
+    let anchored =
+        text.replace("priority: 20\n", "priority: 20\n    x: &name p399\n").replace("name: p399", "name: *name");
+    let another_list = format!("{text}notes:\n{}", format!("- {POD}\n").repeat(500));
+    let typed = text.replace("- apiVersion: v1\n  kind: Pod\n ", "-").replace("kind: List", "kind: PodList");
+    for form in [&text, &anchored, &another_list, &typed, &text.replace('\n', "\r\n")] {
+        assert!(contents(&read_bytes(form).unwrap()) == expected);
+    }
+    assert!(error(read_bytes(text.replace("kind: List", ""))).contains("cut short"));
+    for flawed in ["priority: 20", "priority: 390"] {
+        let line = 1 + text.lines().position(|line| line.ends_with(flawed)).unwrap();
+        let message = error(read_bytes(text.replace(&format!("{flawed}\n"), "priority: high\n")));
+        assert!(message.contains(&format!("line {line},")), "{message}");
+    }
+}
+
+#[test]
+fn archives_read_as_what_they_hold() {
+    let (packed_pod, long_name) = (gzip(POD), format!("{}/nodes.json", "bundle/".repeat(30)));
+    let archive = tar(&[
+        (&long_name, br#"[{"metadata": {"name": "a"}}]"#),
+        ("./bundle/more.json.gz", &packed_pod),
+        ("bundle/._more.json", b"\0kind: Pod"),
+        ("bundle/big.log", &vec![b'x'; 2 << 20]),
+    ]);
+    let expected = contents(&read_bytes([NODE, POD].concat()).unwrap());
+    for bytes in [[gzip(NODE), gzip(POD)].concat(), gzip(&archive), archive.clone()] {
+        assert_eq!(contents(&read_bytes(&bytes).unwrap()), expected);
+        assert_eq!(contents(&read_folder(&[("bundle.tar.gz", &bytes)], "").unwrap()), expected);
+    }
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, gzip(&archive)).unwrap();
+    assert_eq!(read(file.path()).unwrap().taken.unwrap().as_second(), 1_700_000_000);
+}
+
+#[test]
+fn a_damaged_archive_is_refused() {
+    let archive = tar(&[("a.json", [NODE, POD].concat().as_bytes()), ("b.json", POD.as_bytes())]);
+    let packed = gzip(&archive);
+    for length in 2..packed.len() {
+        assert!(read_bytes(&packed[..length]).is_err(), "{length} bytes");
+    }
+    let mut wrong_sum = packed.clone();
+    wrong_sum[packed.len() - 6] ^= 1;
+    assert!(error(read_bytes(wrong_sum)).contains("damaged"));
+    let message = error(read_bytes([&archive[..1024], "hunter2 ".repeat(64).as_bytes()].concat()));
+    assert!(message.contains("damaged") && !message.contains("hunter2"), "{message}");
+    assert!(error(read_bytes(b"PK\x03\x04")).contains("zip"));
+}
+
+#[test]
+fn limits_hold_after_unpacking() {
+    assert!(error(read_bytes(gzip(vec![b'['; 1 << 20]).repeat(5))).contains("limit"));
+    let mut header = tar::Header::new_gnu();
+    header.set_path("a.log").unwrap();
+    header.set_size(1 << 40);
+    header.set_cksum();
+    let zeros = gzip(vec![0; 4 << 20]).repeat(100);
+    assert!(error(read_bytes([gzip(header.as_bytes()), zeros.clone()].concat())).contains("500 times"));
+    header.set_entry_type(tar::EntryType::GNULongName);
+    header.set_cksum();
+    assert!(error(read_bytes([gzip(header.as_bytes()), zeros].concat())).contains("tar header"));
+    assert!(error(read_bytes((0..9).fold(NODE.into(), |inner: Vec<u8>, _| gzip(inner)))).contains("packed more"));
+}
+
+fn beside_a_dump(name: &str, content: impl AsRef<[u8]>) -> Result<Snapshot> {
+    read_folder(&[("all.json", [NODE, POD].concat().as_bytes()), (name, content.as_ref())], "")
+}
+
+#[test]
+fn a_flawed_file_is_a_loss_only_if_it_may_hold_what_a_plan_needs() {
+    let event = "- apiVersion: v1\n  involvedObject:\n    kind: Pod\n  kind: Event\n  message: a: b\n";
+    let pod = "- apiVersion: v1\n  kind: Pod\n  metadata: {name: late}\n";
+    let list = |items: &str| format!("apiVersion: v1\nitems:\n{items}kind: List\n");
+    let far_on = list(&format!("{}{pod}", event.repeat(30_000)));
+    let foreign_node = "apiVersion: longhorn.io/v1beta2\nkind: Node\nspec: [";
+    for harmless in [&list(event), foreign_node, "apiVersion: v1\ndata: a: b\nkind: ConfigMap", "\0\0", "{\"a\": "] {
+        assert_eq!(beside_a_dump("other.yaml", harmless).unwrap().partial, None, "{harmless}");
+    }
+    let unmarked_utf16: String = POD.chars().flat_map(|c| [c, '\0']).collect();
+    for loss in
+        [&far_on, "some words\napiVersion: v1\nkind: Pod", &unmarked_utf16, "{\"apiVersion\": \"v1\", \"items\": ["]
+    {
+        assert!(error(beside_a_dump("other.yaml", loss)).contains("other.yaml"));
+    }
+    assert!(beside_a_dump("pods/shop.json", "[{").is_err());
+}
+
+#[test]
+fn kubectls_output_is_found_in_a_folder_behind_remarks_and_under_plain_names() {
+    let pod = POD.replace("web", "more");
+    for (name, before) in
+        [("more.json", WARNINGS), ("more.json", "$ kubectl get pod\n"), ("more.txt", WARNINGS), ("more", "")]
+    {
+        assert_eq!(beside_a_dump(name, format!("{before}{pod}")).unwrap().pods.len(), 2, "{name} {before}");
+    }
+    assert_eq!(beside_a_dump("all.json.bak", pod).unwrap().pods.len(), 1);
+}
+
+#[test]
+fn a_failure_of_the_collector_makes_the_dump_partial() {
+    let forbidden = "Error from server (Forbidden): poddisruptionbudgets.policy is forbidden\n";
+    let page = |next: &str| json!({"kind": "JobList", "metadata": {"continue": next}, "items": []}).to_string();
+    for (name, content, is_partial) in [
+        ("shop.json", forbidden, true),
+        ("pods/shop.json", "Unable to connect to the server: EOF\n", true),
+        ("pods/shop.json", "", true),
+        ("pods-errors.json", r#"{"shop": "forbidden"}"#, true),
+        ("page.json", &page("next"), true),
+        ("pages.json", &(page("next") + &page("")), false),
+        ("pods-errors.json", "[]", false),
+        ("pods/shop.json", "No resources found in shop namespace.\n", false),
+        ("routes.json", "error: the server doesn't have a resource type \"routes\"\n", false),
+    ] {
+        assert_eq!(beside_a_dump(name, content).unwrap().partial.is_some(), is_partial, "{name}: {content}");
+    }
+}
+
+#[test]
+fn masks_match_nothing() {
+    for mask in ["***HIDDEN***", "REDACTED", "xxx.xxx.xxx.xxx", "0.0.0.0"] {
+        let object = |kind: &str, name: &str, rest: &str| {
+            format!("kind: {kind}\nmetadata:\n  name: {name}\n  uid: {mask}\n{rest}\n")
+        };
+        let node =
+            |name| object("Node", name, &format!("status:\n  addresses:\n  - type: InternalIP\n    address: {mask}"));
+        let member = |set: &str| {
+            let owner = format!(
+                "  ownerReferences:\n  - apiVersion: apps/v1\n    kind: StatefulSet\n    name: {set}\n    controller: true\n    uid: {mask}"
+            );
+            object("StatefulSet", set, "") + &object("Pod", &format!("{set}-0"), &owner)
+        };
+        let snapshot = read_bytes([node("a"), node("b"), member("db"), member("queue")].concat()).unwrap();
+        assert!(snapshot.nodes.iter().all(|node| node.status.addresses.is_empty()), "{mask}");
+        assert_eq!(snapshot.pods.iter().map(|pod| pod.uid()).unique().count(), 2);
+        for pod in snapshot.pods.iter() {
+            assert!(snapshot.direct_owner(pod).is_some() && snapshot.members(&snapshot.workload_of(pod)).len() == 1);
+        }
+    }
+    assert!(error(read_bytes(NODE.replace("\"a\"", "\"***HIDDEN***\"") + POD)).contains("masked"));
+}
+
+#[test]
+fn no_error_quotes_the_file_or_a_parser() {
+    let fields = "spec: @|spec: {priority: @}|spec: {containers: @}|spec: {hostNetwork: @}|status: {startTime: @}|\
+        status: {startTime: 2025-01-31T12:00:00Z@}|spec: {overhead: {cpu: @}}|spec: {priority: 7357735773577357}|\
+        spec: {nodeSelector: [@]}|spec: {topologySpreadConstraints: [{labelSelector: {matchExpressions: [{operator: @}]}}]}";
+    let mut texts = ["a: *@", "a: !!int @", "a: \"@\\q\"", "a: !@! b", "@: [", "a: b: @"].map(String::from).to_vec();
+    for field in fields.split('|').map(|field| field.replace('@', "hunter2")) {
+        let json = serde_yaml::from_str::<Value>(&field).unwrap().to_string();
+        let json = &json[1..json.len() - 1];
+        texts.extend([format!("kind: Pod\n{field}"), format!("{field}\nkind: Pod")]);
+        texts.extend([format!(r#"{{"kind": "Pod", {json}}}"#), format!(r#"{{{json}, "kind": "Pod"}}"#)]);
+    }
+    for text in texts {
+        let message = error(read_bytes(text.replace('@', "hunter2")));
+        let forbidden = ["hunter2", "7357735", "Option", "struct", "i32", "Policy", "serde"];
+        assert!(!forbidden.iter().any(|word| message.contains(word)), "{text}: {message}");
     }
 }

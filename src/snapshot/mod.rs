@@ -78,6 +78,8 @@ macro_rules! kinds {
         pub struct Snapshot {
             $(pub $field: Store<$model>,)*
             pub coverage: Coverage,
+            /// Why a dump seems to hold only part of its cluster.
+            pub partial: Option<String>,
         }
 
         impl Snapshot {

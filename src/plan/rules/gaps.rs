@@ -16,7 +16,14 @@ pub fn check(inputs: Inputs<'_>, plan: &Plan) -> Vec<Finding> {
     };
     let recorded = needs::for_records(plan.nodes.iter().flat_map(|node| &node.record).map(|record| &record.pods));
     let needed = needs::kinds(inputs, &plan.pods).into_iter().chain(recorded).filter(|(_, purpose)| matters(*purpose));
-    unread(inputs, needed).into_iter().chain(unread_pods(inputs, plan)).collect()
+    unread(inputs, needed).into_iter().chain(unread_pods(inputs, plan)).chain(partial_dump(inputs)).collect()
+}
+
+fn partial_dump(inputs: Inputs<'_>) -> Option<Finding> {
+    let sign = inputs.snapshot.partial.as_ref()?;
+    let message = format!("The dump seems to cover only some namespaces: {sign}. What it lacks may block the drain.");
+    let advice = Remedy::Advice("save the dump again with -A, as a user who may list every namespace".into());
+    Some(Finding::new(Code::Unchecked, Severity::Warning, message).or(advice))
 }
 
 pub fn unread(inputs: Inputs<'_>, needed: impl Iterator<Item = (Kind, Purpose)>) -> Vec<Finding> {
