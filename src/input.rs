@@ -41,17 +41,34 @@ pub fn yaml_budget(size: usize, max_depth: usize) -> Budget {
 pub fn yaml_documents<T: DeserializeOwned>(text: &str, mut options: Options) -> Result<Vec<T>> {
     (options.with_snippet, options.budget) = (false, Some(yaml_budget(text.len(), MAX_DEPTH)));
     serde_saphyr::from_multiple_with_options(text, options)
-        .map_err(|error| anyhow!(describe_yaml(&error, 0, MAX_DEPTH)))
+        .map_err(|error| anyhow!(describe_yaml(&error, text.as_bytes(), 0, MAX_DEPTH)))
 }
 
-pub fn describe_yaml(error: &Error, lines_before: u64, max_depth: usize) -> String {
+/// `text` is as much of the document's start as is at hand.
+pub fn describe_yaml(error: &Error, text: &[u8], lines_before: u64, max_depth: usize) -> String {
     let place = error.location().map(|at| format!(" at line {}, column {}", lines_before + at.line(), at.column()));
     let (problem, hint) = match error {
         Error::IOError { cause } => return cause.to_string(),
         Error::SerdeUnknownField { field, expected, .. } => ("unknown field".into(), suggestion(field, expected)),
-        error => (yaml_problem(error, max_depth), String::new()),
+        error => {
+            (yaml_problem(error, max_depth), error.location().map_or("", |at| unseen_cause(text, at.line())).into())
+        }
     };
     format!("{problem}{}{hint}", place.unwrap_or_default())
+}
+
+/// Text from an editor or a web page can look right and not be. The parser may notice a line early or late.
+fn unseen_cause(text: &[u8], line: u64) -> &'static str {
+    let before = usize::try_from(line.saturating_sub(2)).unwrap_or(usize::MAX);
+    let causes = text.split(|byte| *byte == b'\n').skip(before).take(3).filter_map(|line| match line {
+        _ if line.iter().take_while(|byte| b" \t".contains(byte)).any(|byte| *byte == b'\t') => {
+            Some("; a line there is indented with a tab")
+        }
+        _ if memchr::memmem::find(line, "\u{a0}".as_bytes()).is_some() => Some("; a line there has a no-break space"),
+        _ if line.starts_with(b"```") => Some("; a line there is a Markdown fence"),
+        _ => None,
+    });
+    causes.last().unwrap_or_default()
 }
 
 pub fn too_deep(max_depth: usize) -> String {
@@ -77,7 +94,6 @@ fn yaml_problem(error: &Error, max_depth: usize) -> String {
         Error::DuplicateMappingKey { .. } => "a key is repeated".into(),
         Error::UnknownAnchor { .. } => "a value that starts with * needs quotes".into(),
         Error::Eof { .. } => "it ends too early".into(),
-        Error::ExternalMessage { msg, .. } if msg.starts_with("tab") => "YAML cannot be indented with tabs".into(),
         _ => "it is not valid YAML".into(),
     }
 }

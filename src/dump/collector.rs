@@ -127,6 +127,10 @@ impl Collector {
         self.file.has_kubernetes_fields = true;
     }
 
+    pub fn saw_unreadable(&mut self, kind: Kind) {
+        self.file.note(kind);
+    }
+
     pub fn saw_entry(&mut self) {
         self.file.listed_anything = true;
     }

@@ -52,7 +52,7 @@ impl Evidence {
     }
 }
 
-fn namespaces<T: Object>(store: &Store<T>) -> BTreeSet<&str> {
+pub fn namespaces<T: Object>(store: &Store<T>) -> BTreeSet<&str> {
     store.iter().map(|object| object.meta().namespace.as_str()).dedup().collect()
 }
 

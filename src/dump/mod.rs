@@ -6,6 +6,8 @@ mod coverage;
 mod documents;
 mod handwritten;
 mod limits;
+mod line_ends;
+mod lookalikes;
 mod masks;
 mod noise;
 mod objects;
@@ -18,7 +20,7 @@ mod tests;
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
 use crate::snapshot::Snapshot;
@@ -50,6 +52,7 @@ fn read_in_pool(path: &Path) -> Result<Dump> {
     );
     masks::drop_addresses(&mut snapshot.nodes);
     handwritten::fill_in(&mut snapshot);
+    lookalikes::check(&snapshot).with_context(|| format!("cannot read {name}"))?;
     snapshot.partial = evidence.why_partial(&snapshot);
     Ok(Dump { snapshot, taken })
 }

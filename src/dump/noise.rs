@@ -18,7 +18,7 @@ pub struct KubectlError {
     pub names_a_needed_kind: bool,
 }
 
-const REMARKS: [&str; 5] = ["#", "%", "Warning: ", "\x1b[33;1mWarning:", "Cluster info dumped to "];
+const REMARKS: [&str; 6] = ["#", "%", "```", "Warning: ", "\x1b[33;1mWarning:", "Cluster info dumped to "];
 const ERRORS: [&str; 4] =
     ["Error from server", "error: ", "Unable to connect to the server", "The connection to the server"];
 

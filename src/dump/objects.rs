@@ -7,6 +7,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, IntoDeserializ
 use serde_json::{Map, Value};
 
 use super::collector::{Collector, Unlabelled};
+use super::lookalikes;
 use crate::snapshot::{Kind, Str};
 
 /// What is known so far of an object's kind, or of the kind of a list's items.
@@ -112,6 +113,12 @@ impl<'c> Entry<'c> {
         fields: Map<String, Value>,
         items: Option<Listed>,
     ) -> Result<Option<Unlabelled>, E> {
+        let written =
+            meta.api_version.as_deref().zip(meta.kind.as_deref()).filter(|_| meta.sort(true) == Sort::Foreign);
+        if let Some(kind) = written.and_then(|(version, name)| lookalikes::misspelt_kind(version, name)) {
+            self.collector.saw_unreadable(kind);
+            return Err(E::custom(format_args!("the kind {kind} is misspelt in the object")));
+        }
         match (meta.sort(true), items) {
             // kubectl writes the kind last.
             (_, Some(items))

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use super::collector::Collector;
 use super::documents::Documents;
 use super::limits::{HeaderMeter, MAX_DUMP, MAX_LAYERS, Meter, Metered, Refusal};
+use super::line_ends::LineFeeds;
 use super::paths::{self, Promise};
 use super::{survey, syntax};
 use crate::input;
@@ -149,7 +150,8 @@ fn read_tar(collector: &mut Collector, bytes: impl Read, source: &Source) -> Res
 fn read_text(collector: &mut Collector, bytes: impl Read, source: &Source) -> Result<Newest> {
     let implied_kind = paths::implied_kind(&source.path).filter(|_| source.promise != Some(Promise::Perhaps));
     collector.begin_file(implied_kind);
-    let mut documents = Documents::new(input::decoded(bytes), collector.meter(), source.promise.is_some());
+    let mut documents =
+        Documents::new(LineFeeds::new(input::decoded(bytes)), collector.meter(), source.promise.is_some());
     let opening = documents.advance();
     if source.promise == Some(Promise::Perhaps) && !syntax::opens_as_kubectl_output(documents.opening()) {
         return Ok(None);

@@ -74,7 +74,7 @@ fn parse_yaml(document: &mut Documents<impl Read>, collector: &mut Collector, si
         let (text, options) = (text.chain(document), yaml_options(input::yaml_budget(size, MAX_DEPTH)));
         serde_saphyr::with_deserializer_from_reader_with_options(text, options, |parser| entry.deserialize(parser))
     };
-    outcome.map(drop).map_err(|error| anyhow!(input::describe_yaml(&error, lines_before, MAX_DEPTH)))
+    outcome.map(drop).map_err(|error| anyhow!(input::describe_yaml(&error, &text, lines_before, MAX_DEPTH)))
 }
 
 /// A repeated key, which redaction makes of two addresses, is a flaw only in a field that is read, as in JSON.

@@ -93,7 +93,7 @@ fn random_form(random: &mut fastrand::Rng, objects: &[Value]) -> Vec<u8> {
         text += &if is_json { shuffled(random, document) } else { serde_yaml::to_string(document).unwrap() };
         text += separators[random.usize(..separators.len())];
     }
-    let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let marked = format!("\u{feff}{}", text.replace('\n', ["\r\n", "\r"][random.usize(..2)]));
     match random.u8(..4) {
         0 => marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         1 => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
@@ -428,4 +428,21 @@ fn no_error_quotes_the_file_or_a_parser() {
         let forbidden = ["hunter2", "7357735", "Option", "struct", "i32", "Policy", "serde"];
         assert!(!forbidden.iter().any(|word| message.contains(word)), "{text}: {message}");
     }
+}
+
+#[test]
+fn a_slip_of_the_hand_is_named_or_does_no_harm() {
+    let other = |from: &str, to: &str| POD.replace("web", "db").replace(from, to);
+    for slip in ["Shop", " shop ", "shop.", "ｓｈｏｐ"] {
+        assert!(error(beside_a_dump("more.json", other("shop", slip))).contains("two namespaces"), "{slip}");
+    }
+    assert!(error(beside_a_dump("more.json", other("}}", r#"}, "spec": {"nodeName": "A"}}"#))).contains("two nodes"));
+    assert!(error(beside_a_dump("more.json", other("Pod", "pod"))).contains("Pod is misspelt"));
+    assert!(error(read_bytes("apiVersion: v1\nkind: Podlist\nitems: []")).contains("Pod is misspelt"));
+    assert!(error(read_bytes("kind: Pod\nspec:\n  a: 1\n\tb: 2")).contains("tab"));
+    assert!(error(read_bytes("apiVersion:\u{a0}v1\nkind: Pod")).contains("no-break space"));
+    for harmless in ["```yaml\nkind: Pod\nmetadata: {name: db}\n```", "# saved\rkind: Pod\rmetadata: {name: db}\r"] {
+        assert_eq!(beside_a_dump("more.yaml", harmless).unwrap().pods.len(), 2);
+    }
+    assert_eq!(serde_json::from_str::<crate::snapshot::Amount>("\"2\"").unwrap().rounded_up(10), 2);
 }

@@ -59,6 +59,8 @@ impl Amount {
     fn scaled(&self, total: u32, bias: u64) -> u32 {
         match self {
             Self::Count(count) => *count,
+            // A count in quotes, from a dump that was edited.
+            Self::Percent(text) if !text.ends_with('%') => text.parse().unwrap_or(0),
             Self::Percent(text) => {
                 let percent: u32 = text.trim_end_matches('%').parse().unwrap_or(0);
                 ((u64::from(percent) * u64::from(total) + bias) / 100).try_into().unwrap_or(u32::MAX)

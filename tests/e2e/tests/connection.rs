@@ -176,7 +176,7 @@ fn null_and_empty_values_of_a_kubeconfig_are_taken() {
 fn p521_keys_serve_both_ends() {
     // A control plane of its own, since its keys change.
     let lab = Lab::without_controllers().unwrap();
-    lab.add([node("node-a")]);
+    lab.kubectl("create -f -").stdin("apiVersion: v1\nkind: Node\nmetadata: {name: node-a}").exits(Exit::Done);
     let openssl = |arguments: &str| lab.program("openssl").args(arguments).exits(Exit::Done);
     let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-521 -nodes";
     openssl(&format!("{request} -subj /CN=ann/O=system:masters -keyout pkcs8.key -out ann.crt"));
