@@ -63,7 +63,7 @@ fn missing_objects(snapshot: &Snapshot, with_pods: &BTreeSet<&str>) -> Option<St
     if !is_from_a_server {
         return None;
     }
-    let others = [namespaces(&snapshot.services), namespaces(&snapshot.budgets), namespaces(&snapshot.replica_sets)];
+    let others = [namespaces(&snapshot.services), namespaces(&snapshot.pdbs), namespaces(&snapshot.replica_sets)];
     let all: BTreeSet<&str> = others.iter().flatten().chain(with_pods).copied().collect();
     let should_have_pods = snapshot.replica_sets.iter().chain(snapshot.deployments.iter()).filter(|owner| {
         let has_acted = owner.status.observed_generation.is_some() && !owner.metadata.is_deleting();

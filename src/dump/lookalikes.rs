@@ -24,7 +24,7 @@ pub fn misspelt_kind(api_version: &str, name: &str) -> Option<Kind> {
 
 pub fn check(snapshot: &Snapshot) -> Result<()> {
     let controllers = Kind::VARIANTS.iter().filter_map(|kind| snapshot.controllers(*kind)).flat_map(namespaces);
-    let others = [namespaces(&snapshot.pods), namespaces(&snapshot.budgets), namespaces(&snapshot.claims)];
+    let others = [namespaces(&snapshot.pods), namespaces(&snapshot.pdbs), namespaces(&snapshot.claims)];
     let nodes = snapshot.nodes.iter().map(|node| node.name()).chain(snapshot.pods.iter().map(|pod| pod.node()));
     let names: [(&str, BTreeSet<&str>); 2] = [
         ("namespaces", controllers.chain(others.into_iter().flatten()).collect()),
