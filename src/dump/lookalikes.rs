@@ -14,6 +14,11 @@ fn folded(name: &str) -> String {
     name.trim().trim_end_matches('.').nfkc().flat_map(char::to_lowercase).collect()
 }
 
+/// A `List` says nothing of its items, so no guess is needed to read it.
+pub fn with_list_corrected(kind: &str) -> String {
+    if folded(kind) == "list" { "List" } else { kind }.to_owned()
+}
+
 /// The kind that was meant, where this one is not quite it.
 pub fn misspelt_kind(api_version: &str, name: &str) -> Option<Kind> {
     let plain = folded(name);

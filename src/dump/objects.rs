@@ -87,7 +87,7 @@ impl<'c> Entry<'c> {
             }
             match (key.as_str(), sort) {
                 ("apiVersion", _) => meta.api_version = map.next_value::<Value>()?.as_str().map(str::to_owned),
-                ("kind", _) => meta.kind = map.next_value::<Value>()?.as_str().map(str::to_owned),
+                ("kind", _) => meta.kind = map.next_value::<Value>()?.as_str().map(lookalikes::with_list_corrected),
                 ("items", _) if meta.kind.is_none() || meta.list_of().is_some() => {
                     let listed = items.get_or_insert_with(|| std::mem::take(&mut self.earlier_items));
                     listed.append(map.next_value_seed(Items { collector: self.collector, sort })?);

@@ -441,7 +441,11 @@ fn a_slip_of_the_hand_is_named_or_does_no_harm() {
     assert!(error(read_bytes("apiVersion: v1\nkind: Podlist\nitems: []")).contains("Pod is misspelt"));
     assert!(error(read_bytes("kind: Pod\nspec:\n  a: 1\n\tb: 2")).contains("tab"));
     assert!(error(read_bytes("apiVersion:\u{a0}v1\nkind: Pod")).contains("no-break space"));
-    for harmless in ["```yaml\nkind: Pod\nmetadata: {name: db}\n```", "# saved\rkind: Pod\rmetadata: {name: db}\r"] {
+    for harmless in [
+        "kind: list\nitems: [{kind: Pod, metadata: {name: db}}]",
+        "```yaml\nkind: Pod\nmetadata: {name: db}\n```",
+        "# saved\rkind: Pod\rmetadata: {name: db}\r",
+    ] {
         assert_eq!(beside_a_dump("more.yaml", harmless).unwrap().pods.len(), 2);
     }
     assert_eq!(serde_json::from_str::<crate::snapshot::Amount>("\"2\"").unwrap().rounded_up(10), 2);
