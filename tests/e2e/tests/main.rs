@@ -18,6 +18,7 @@ mod recipes;
 mod record;
 mod rights;
 mod roll;
+mod simulated_kubelet;
 mod support;
 mod surge;
 mod surprises;

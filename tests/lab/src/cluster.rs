@@ -8,13 +8,13 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::api::Api;
 use crate::control_plane::ControlPlane;
 use crate::janitor::Scratch;
 use crate::kind::Kind;
-use crate::kubelets::{History, Kubelets};
+use crate::kubelets::{History, Kubelets, Nodes};
 use crate::objects::{NAMESPACE, Object, namespace, node};
 use crate::users::User;
 use crate::wait::{lock, wait_until};
@@ -37,7 +37,7 @@ impl Lab {
     pub fn new() -> Self {
         let idle = lock(&IDLE).pop();
         let wiped = idle.filter(|plane| plane.wipe().is_ok());
-        let lab = wiped.map_or_else(Self::start, |plane| Self::on(plane, true));
+        let lab = wiped.map_or_else(Self::start, |plane| Self::on(plane, Some(Nodes::Simulated)));
         let lab = lab.unwrap_or_else(|error| panic!("{error:#}"));
         lab.is_reusable.store(true, Ordering::Relaxed);
         lab
@@ -45,20 +45,24 @@ impl Lab {
 
     /// Starts a control plane that nothing else has used or will.
     pub fn start() -> Result<Self> {
+        Self::start_for(Nodes::Simulated)
+    }
+
+    pub(crate) fn start_for(nodes: Nodes) -> Result<Self> {
         let plane = ControlPlane::start()?;
-        plane.start_controllers()?;
-        Self::on(Arc::new(plane), true)
+        plane.start_controllers(nodes)?;
+        Self::on(Arc::new(plane), Some(nodes))
     }
 
     /// Starts an API server alone: objects stay exactly as they are written.
     pub fn without_controllers() -> Result<Self> {
-        Self::on(Arc::new(ControlPlane::start()?), false)
+        Self::on(Arc::new(ControlPlane::start()?), None)
     }
 
-    fn on(plane: Arc<ControlPlane>, with_kubelets: bool) -> Result<Self> {
+    fn on(plane: Arc<ControlPlane>, nodes: Option<Nodes>) -> Result<Self> {
         let lab = Self {
             audit_start: fs::metadata(plane.file("audit.log")).map_or(0, |log| log.len()),
-            kubelets: with_kubelets.then(|| Kubelets::start(plane.api.clone())),
+            kubelets: nodes.map(|nodes| Kubelets::start(plane.api.clone(), nodes)),
             is_reusable: AtomicBool::new(false),
             home: Scratch::new()?,
             plane,
@@ -136,6 +140,22 @@ impl Lab {
         let mut apps: Vec<_> = self.pods_on(node).iter().map(|pod| pod.app().to_owned()).collect();
         apps.sort();
         apps
+    }
+
+    /// Writes a status. A pod's counts as its kubelet's own word, so nothing undoes it.
+    #[track_caller]
+    pub fn patch_status(&self, kind: Kind, id: &str, status: Value) {
+        if let (Kind::Pod, Some(kubelets)) = (kind, &self.kubelets) {
+            kubelets.forget_readiness(&self.get(kind, id));
+        }
+        self.plane.api.patch_status(kind, id, status);
+    }
+
+    /// Writes Ready=False behind the kubelet's back. Its next sync undoes that.
+    #[track_caller]
+    pub fn mark_not_ready(&self, pod: &Object, reason: &str) {
+        let status = json!({"conditions": [{"type": "Ready", "status": "False", "reason": reason}]});
+        self.plane.api.patch_status(Kind::Pod, &pod.id(), status);
     }
 
     pub fn is_cordoned(&self, node: &str) -> bool {

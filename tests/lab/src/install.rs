@@ -41,7 +41,7 @@ pub fn programs() -> Result<PathBuf> {
 }
 
 /// A minor version such as `1.30` stands for its pinned patch release.
-fn kubernetes_version() -> String {
+pub(crate) fn kubernetes_version() -> String {
     let Ok(asked) = env::var(VERSION_VARIABLE) else {
         let [.., newest] = KUBERNETES_VERSIONS;
         return newest.to_owned();
@@ -53,21 +53,31 @@ fn kubernetes_version() -> String {
 /// The `bin` folder of a cached environment with these conda-forge packages. The name is the
 /// cache key, so it should hold their versions.
 pub fn conda_packages(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    Ok(cached(name, |prefix| create_environment(prefix, packages))?.join("bin"))
+}
+
+/// A folder in the cache, which `create` makes unless an earlier call has finished it.
+pub(crate) fn cached(name: &str, create: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let _turn = take_turn(name)?;
+    let folder = cache()?.join(name);
+    let finished = folder.join(".installed");
+    if !finished.exists() {
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        create(&folder)?;
+        File::create(finished)?;
+    }
+    Ok(folder)
+}
+
+/// Waits until no thread or process of this user holds the lock of that name. The file holds it.
+pub(crate) fn take_turn(name: &str) -> Result<File> {
     let cache = cache()?;
     fs::create_dir_all(&cache).with_context(|| format!("create {}", cache.display()))?;
     let turn = File::create(cache.join(format!("{name}.lock")))?;
     turn.lock()?;
-
-    let prefix = cache.join(name);
-    let finished = prefix.join(".installed");
-    if !finished.exists() {
-        if prefix.exists() {
-            fs::remove_dir_all(&prefix)?;
-        }
-        create_environment(&prefix, packages)?;
-        File::create(finished)?;
-    }
-    Ok(prefix.join("bin"))
+    Ok(turn)
 }
 
 fn cache() -> Result<PathBuf> {

@@ -9,6 +9,8 @@
 //! assert_eq!(lab.history().fewest_ready("web"), 2);
 //! ```
 //!
+//! [`RealLab`] has real nodes instead, for what depends on a kubelet or on traffic.
+//!
 //! The programs come from conda-forge on first use. `LAB_KUBERNETES` picks their version, and
 //! `LAB_BIN` names a folder that already holds them.
 
@@ -20,6 +22,7 @@ mod janitor;
 mod kind;
 mod kubelets;
 mod objects;
+mod real;
 mod run;
 mod servers;
 mod settle;
@@ -34,6 +37,7 @@ pub use janitor::Scratch;
 pub use kind::Kind;
 pub use kubelets::{History, Kubelets, Termination};
 pub use objects::*;
+pub use real::*;
 pub use run::*;
 pub use rustix::process::Signal;
 pub use serde_json::json;

@@ -37,7 +37,7 @@ impl Lab {
         self.kubelets().start_afresh();
     }
 
-    fn still_busy(&self) -> Option<Object> {
+    pub(crate) fn still_busy(&self) -> Option<Object> {
         let pods = self.list(Kind::Pod);
         if let Some(pod) = pods.iter().find(|pod| !self.is_at_rest(pod)) {
             return Some(pod.clone());

@@ -30,7 +30,7 @@ struct Night<'a> {
 
 impl Night<'_> {
     fn play(&mut self) -> Result<()> {
-        let (lab, scene) = (self.lab, self.scene);
+        let scene = self.scene;
         let plan = self.drain("--plan").start().finish_within(PATIENCE);
         ensure!(plan.is(Exit::Done), "a cluster that can be drained was not planned as such: {plan}");
         self.observer.nothing_was_written()?;
@@ -40,8 +40,7 @@ impl Night<'_> {
             Mishap::KillThenRestore => self.restore()?,
             Mishap::DeadNode => {
                 self.finish(self.drain("--allow node-unreachable --stall-timeout 10s").start())?;
-                lab.kubelets().boot(&scene.targets[0]);
-                self.revive_pods_on(&scene.targets[0]);
+                self.boot(&scene.targets[0]);
             }
             _ => {}
         }
@@ -137,13 +136,15 @@ impl Night<'_> {
         }
     }
 
-    /// The node controller marks a lost node's pods unready, and its kubelet would put that right.
-    fn revive_pods_on(&self, node: &str) {
-        let was_healthy = |pod: &&Object| {
-            self.scene.apps.iter().any(|app| app.name == pod.app() && (app.awaited > 0 || app.must_stay))
-        };
-        for pod in self.lab.pods_on(node).iter().filter(was_healthy).filter(|pod| !pod.is_terminating()) {
-            self.lab.kubelets().set_ready(pod, true);
+    /// Waits until the pods that died with the node run again, or are gone.
+    fn boot(&self, node: &str) {
+        let running = self.lab.pods_on(node).into_iter().filter(|pod| pod["status"]["phase"] == "Running");
+        self.lab.kubelets().boot(node);
+        for old in running {
+            let is_dead = |pod: Object| {
+                pod.uid() == old.uid() && pod.restart_count() == old.restart_count() && !pod.is_finished()
+            };
+            wait_until("a pod to restart", || !self.lab.find(Kind::Pod, &old.id()).is_some_and(is_dead));
         }
     }
 

@@ -17,10 +17,12 @@ use serde_json::{Value, json};
 
 use crate::api::Api;
 use crate::janitor::{ProcessGroup, Scratch};
+use crate::kubelets::Nodes;
 use crate::users::User;
 use crate::wait::{PATIENCE, lock, poll};
 pub(crate) use pki::Pki;
 
+pub(crate) const SERVICE_RANGE: &str = "198.19.0.0/24";
 const API_SERVER: &str = "kube-apiserver";
 const CONTROLLERS: &str = "daemonset,deployment,disruption,garbagecollector,horizontalpodautoscaling,job,\
     namespace,nodelifecycle,persistentvolume-binder,podgc,replicaset,replicationcontroller,resourcequota,statefulset";
@@ -131,7 +133,7 @@ impl ControlPlane {
                 "--advertise-address=127.0.0.1",
                 // The default reconciler refuses to advertise loopback.
                 "--endpoint-reconciler-type=none",
-                "--service-cluster-ip-range=198.19.0.0/24",
+                &format!("--service-cluster-ip-range={SERVICE_RANGE}"),
                 "--tls-cert-file=server.crt",
                 "--tls-private-key-file=server.key",
                 "--client-ca-file=ca.crt",
@@ -155,13 +157,12 @@ impl ControlPlane {
             Ok(()) => Ok(()),
             Err(program) => {
                 let log = fs::read_to_string(self.file(&format!("{program}.log")))?;
-                let lines: Vec<_> = log.lines().collect();
-                bail!("{program} did not start:\n{}", lines[lines.len().saturating_sub(15)..].join("\n"))
+                bail!("{program} did not start:\n{}", last_lines(&log))
             }
         }
     }
 
-    pub(crate) fn start_controllers(&self) -> Result<()> {
+    pub(crate) fn start_controllers(&self, nodes: Nodes) -> Result<()> {
         let shared = [
             "--kubeconfig=admin.kubeconfig",
             "--leader-elect=false",
@@ -169,15 +170,18 @@ impl ControlPlane {
             "--kube-api-qps=500",
             "--kube-api-burst=1000",
         ];
-        let manager = [
-            &format!("--controllers={CONTROLLERS}"),
-            // Tests say when a node is lost.
-            "--node-monitor-grace-period=24h",
-            "--node-startup-grace-period=24h",
-            "--pvclaimbinder-sync-period=1s",
-        ];
+        let manager: &[&str] = match nodes {
+            Nodes::Simulated => &[
+                &format!("--controllers={CONTROLLERS}"),
+                // Tests say when a node is lost.
+                "--node-monitor-grace-period=24h",
+                "--node-startup-grace-period=24h",
+                "--pvclaimbinder-sync-period=1s",
+            ],
+            Nodes::Real => &[&format!("--controllers={CONTROLLERS},endpointslice")],
+        };
         self.spawn("kube-scheduler", &shared)?;
-        self.spawn("kube-controller-manager", &[&shared[..], &manager].concat())
+        self.spawn("kube-controller-manager", &[&shared[..], manager].concat())
     }
 
     pub(crate) fn kill_api_server(&self) {
@@ -215,6 +219,11 @@ impl Drop for ControlPlane {
     fn drop(&mut self) {
         lock(&self.running).drain().for_each(|(_, child)| reap(child));
     }
+}
+
+pub(crate) fn last_lines(log: &str) -> String {
+    let lines: Vec<_> = log.lines().collect();
+    lines[lines.len().saturating_sub(15)..].join("\n")
 }
 
 fn reap(mut child: Child) {

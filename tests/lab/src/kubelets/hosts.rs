@@ -8,12 +8,15 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Kubelets;
+use super::pods::Step;
 use crate::kind::Kind;
-use crate::objects::object;
+use crate::objects::{Object, object};
 use crate::wait::{Task, lock};
 
 /// Ten times a real kubelet's rate, so that a short `--settle` sees renewals.
 const HEARTBEAT: Duration = Duration::from_secs(1);
+/// A real kubelet reports its new boot ID this long before it corrects its pods' status.
+const STALE_AFTER_BOOT: Duration = Duration::from_millis(800);
 
 impl Kubelets {
     /// Gives the node a Lease, and renews it whenever the host is up.
@@ -44,14 +47,24 @@ impl Kubelets {
         self.shared.api.patch_status(Kind::Node, node, json!({"conditions": [{"type": "Ready", "status": "Unknown"}]}));
     }
 
-    /// The host comes up Ready with a new boot ID, and its kubelet catches up on its pods.
+    /// The host comes up Ready with a new boot ID, while its pods still show their old status. Its
+    /// kubelet then reports them dead, and starts them again.
     pub fn boot(&self, node: &str) {
-        self.power_on(node);
+        self.power_off(node);
         let status = json!({
-            "conditions": [{"type": "Ready", "status": "True"}],
+            "conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": Timestamp::now()}],
             "nodeInfo": {"bootID": format!("boot-{:x}", fastrand::u64(..))},
         });
         self.shared.api.patch_status(Kind::Node, node, status);
+        self.history();
+        let mut state = lock(&self.shared.state);
+        let was_running = |pod: &&Object| pod.node_name() == Some(node) && pod["status"]["phase"] == "Running";
+        for pod in state.observer.pods.values().filter(was_running).cloned().collect::<Vec<_>>() {
+            state.reported.remove(pod.uid());
+            let step = if pod.is_terminating() { Step::Exit } else { Step::DieInReboot };
+            self.shared.schedule(&mut state, step, STALE_AFTER_BOOT, &pod);
+        }
+        state.down.remove(node);
     }
 
     /// The kubelet takes up its work again, with no reboot.

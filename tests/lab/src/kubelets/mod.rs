@@ -1,8 +1,9 @@
-//! Plays the kubelet of every node, and records what happens to pods.
+//! Plays the kubelet of every node that has no real one, and records what happens to pods.
 
 mod history;
 mod hosts;
 mod pods;
+mod sync;
 
 use std::collections::{HashMap, HashSet};
 use std::pin::pin;
@@ -29,14 +30,23 @@ pub(crate) const STOP_ANNOTATION: &str = "lab/stop-seconds";
 pub(crate) const NEVER: &str = "never";
 const RETRY: Duration = Duration::from_millis(100);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Nodes {
+    Simulated,
+    /// Their pods are only watched.
+    Real,
+}
+
 pub struct Kubelets {
     shared: Arc<Shared>,
     heartbeats: Mutex<Vec<Task>>,
     _follower: Task,
+    _sync: Task,
 }
 
 struct Shared {
     api: Api,
+    nodes: Nodes,
     connections: Semaphore,
     state: Mutex<State>,
 }
@@ -47,11 +57,15 @@ struct State {
     down: HashSet<String>,
     /// The step that each pod is taking, by UID. A new step cancels the one before.
     steps: HashMap<String, (Step, Task)>,
+    /// Whether a pod passes its readiness probe, by UID, where a test has said.
+    probes: HashMap<String, bool>,
+    /// The Ready condition that each pod was last given, by UID.
+    reported: HashMap<String, Value>,
 }
 
 impl Kubelets {
-    pub(crate) fn start(api: Api) -> Self {
-        let shared = Arc::new(Shared { api, connections: Semaphore::new(8), state: Mutex::default() });
+    pub(crate) fn start(api: Api, nodes: Nodes) -> Self {
+        let shared = Arc::new(Shared { api, nodes, connections: Semaphore::new(8), state: Mutex::default() });
         let follower = Arc::clone(&shared);
         let _follower = Task::spawn(async move {
             loop {
@@ -60,17 +74,20 @@ impl Kubelets {
                 sleep(RETRY).await;
             }
         });
-        Self { shared, heartbeats: Mutex::default(), _follower }
+        let _sync = Task::spawn(Arc::clone(&shared).sync_forever());
+        Self { shared, heartbeats: Mutex::default(), _follower, _sync }
     }
 
-    /// Makes a running pod pass or fail its readiness probe.
+    /// Makes a running pod pass or fail its readiness probe, after a reboot too.
     pub fn set_ready(&self, pod: &Object, ready: bool) {
-        RUNTIME.block_on(Step::Run { ready }.take(&self.shared.api, pod)).expect("report a pod's readiness");
+        lock(&self.shared.state).probes.insert(pod.uid().to_owned(), ready);
+        let pod = self.shared.api.get(Kind::Pod, &pod.id());
+        RUNTIME.block_on(self.shared.take(Step::Run, &pod)).expect("report a pod's readiness");
     }
 
     /// Makes a pod's process exit with success.
     pub fn finish(&self, pod: &Object) {
-        RUNTIME.block_on(Step::Finish.take(&self.shared.api, pod)).expect("finish a pod");
+        RUNTIME.block_on(self.shared.take(Step::Finish, pod)).expect("finish a pod");
     }
 
     /// The record so far, which may lag the server by a moment. It sends no request.
@@ -145,21 +162,32 @@ impl Shared {
         state.observer.see(pod, exists);
         if !exists {
             state.steps.remove(pod.uid());
+            state.probes.remove(pod.uid());
+            state.reported.remove(pod.uid());
         } else if let Some((step, delay)) = Step::due(pod)
+            && self.nodes == Nodes::Simulated
             && pod.node_name().is_some()
             && state.steps.get(pod.uid()).is_none_or(|(taking, _)| *taking != step)
         {
-            let task = Task::spawn(Arc::clone(self).take(step, delay, pod.clone()));
-            state.steps.insert(pod.uid().to_owned(), (step, task));
+            self.schedule(&mut state, step, delay, pod);
         }
     }
 
-    async fn take(self: Arc<Self>, step: Step, delay: Duration, pod: Object) {
+    fn schedule(self: &Arc<Self>, state: &mut State, step: Step, delay: Duration, pod: &Object) {
+        let task = Task::spawn(Arc::clone(self).take_when_up(step, delay, pod.clone()));
+        state.steps.insert(pod.uid().to_owned(), (step, task));
+    }
+
+    async fn take_when_up(self: Arc<Self>, step: Step, delay: Duration, pod: Object) {
+        // A real kubelet syncs a pod as soon as it is told to stop it.
+        if step == Step::Exit {
+            self.sync_pod(&pod).await;
+        }
         sleep(delay).await;
         loop {
             if self.is_up(pod.node_name().unwrap_or_default()) {
                 let _turn = self.connections.acquire().await;
-                match step.take(&self.api, &pod).await {
+                match self.take(step, &pod).await {
                     Err(error) if !error.is_outdated() => {}
                     _ => return,
                 }

@@ -87,6 +87,11 @@ impl Object {
         matches!(self["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
     }
 
+    /// Of a pod's first container.
+    pub fn restart_count(&self) -> u64 {
+        self["status"]["containerStatuses"][0]["restartCount"].as_u64().unwrap_or(0)
+    }
+
     pub fn is_unschedulable(&self) -> bool {
         self.condition("PodScheduled")["status"] == "False"
     }

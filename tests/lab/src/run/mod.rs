@@ -21,6 +21,7 @@ use crate::janitor::ProcessGroup;
 use crate::wait::{PATIENCE, lock, poll};
 pub use invocation::Invocation;
 pub use outcome::{Exit, Outcome};
+pub(crate) use plugin::build_guest;
 pub use plugin::{Profile, build_plugin, cargo, plugin, workspace};
 pub use report::{Action, Finding, NodeReport, PodReport, Report, Severity, Verdict};
 

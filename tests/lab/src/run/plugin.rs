@@ -1,4 +1,4 @@
-//! Builds the plugin from the sources as they are now, so that nothing tests a stale binary.
+//! Builds the plugin and the guest from the sources as they are now, so that nothing tests a stale binary.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -38,28 +38,31 @@ pub fn plugin() -> &'static Path {
 }
 
 pub fn build_plugin(profile: Profile) -> Result<PathBuf> {
+    let profile = match profile {
+        Profile::Debug => "dev",
+        Profile::Release => "release",
+    };
+    build(&["--bin", "kubectl-safe_drain", "--profile", profile]).context("build the plugin")
+}
+
+/// With the whole workspace's features, it shares its dependencies with the tests' build.
+pub(crate) fn build_guest() -> Result<PathBuf> {
+    build(&["--workspace", "--example", "guest"]).context("build the guest")
+}
+
+fn build(target: &[&str]) -> Result<PathBuf> {
     #[derive(Deserialize)]
     struct Artifact {
         executable: PathBuf,
     }
 
-    let profile = match profile {
-        Profile::Debug => "dev",
-        Profile::Release => "release",
-    };
     let output = cargo()
-        .args([
-            "build",
-            "--bin",
-            "kubectl-safe_drain",
-            "--message-format=json-render-diagnostics",
-            "--profile",
-            profile,
-        ])
+        .args(["build", "--message-format=json-render-diagnostics"])
+        .args(target)
         .stderr(Stdio::inherit())
         .output()
         .context("run cargo")?;
-    ensure!(output.status.success(), "the plugin does not build");
+    ensure!(output.status.success(), "it does not compile");
     let messages = String::from_utf8_lossy(&output.stdout);
     let artifact = messages.lines().find_map(|line| serde_json::from_str::<Artifact>(line).ok());
     Ok(artifact.context("cargo named no executable")?.executable)

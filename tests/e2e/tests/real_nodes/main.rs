@@ -1,0 +1,3 @@
+//! Tests on real nodes. They run one at a time.
+
+mod the_lab;
