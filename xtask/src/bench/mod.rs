@@ -5,6 +5,7 @@ mod dump;
 mod fleet;
 mod measure;
 mod plans;
+mod traffic;
 
 use std::env;
 use std::num::NonZeroUsize;
@@ -20,9 +21,10 @@ use fleet::Shape;
 pub struct Options {
     /// What to measure; all of it by default
     scenarios: Vec<Scenario>,
-    /// Each figure is the median of this many runs, but for the drains of kubectl, which run once
-    #[arg(long, default_value = "5")]
-    runs: NonZeroUsize,
+    /// Each figure is the median of this many runs, but for the drains of kubectl, which run once.
+    /// Traffic adds its runs up [default: 5, but 1 for traffic]
+    #[arg(long)]
+    runs: Option<NonZeroUsize>,
     /// The size of the cluster [default: 500 for large_plan and shapes, 5000 for dump, 50 for roll]
     #[arg(long, value_parser = clap::value_parser!(u16).range(4..))]
     nodes: Option<u16>,
@@ -32,7 +34,7 @@ pub struct Options {
 }
 
 /// Those that report memory come first: a child's peak cannot read lower than this process's own.
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 #[value(rename_all = "snake_case")]
 enum Scenario {
     /// Plan one node of a large cluster, against kubectl's dry runs
@@ -53,6 +55,8 @@ enum Scenario {
     RetirePool,
     /// Service every node in turn, against a loop of kubectl drain and uncordon
     Roll,
+    /// Count the HTTP requests that fail while a real node is drained, in both modes of kube-proxy
+    Traffic,
 }
 
 struct Bench {
@@ -61,8 +65,8 @@ struct Bench {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    // Unoptimised kubelets would take CPU from the control plane, which some scenarios are bound by.
-    if cfg!(debug_assertions) {
+    // Unoptimised simulated kubelets would take CPU from the control plane, which some scenarios are bound by.
+    if cfg!(debug_assertions) && options.scenarios != [Scenario::Traffic] {
         let optimised = ["run", "--release", "--package", "xtask", "--example", "xtask", "--"];
         let status =
             lab::cargo().current_dir(env::current_dir()?).args(optimised).args(env::args_os().skip(1)).status()?;
@@ -73,7 +77,8 @@ pub fn run(options: &Options) -> Result<()> {
         Some(path) => path.canonicalize()?,
         None => build_plugin(Profile::Release)?,
     };
-    let bench = Bench { plugin, runs: options.runs.get() };
+    let runs_or = |default| options.runs.map_or(default, NonZeroUsize::get);
+    let bench = Bench { plugin, runs: runs_or(5) };
     let nodes_or = |default| usize::from(options.nodes.unwrap_or(default));
     let scenarios = if options.scenarios.is_empty() { Scenario::value_variants() } else { &options.scenarios };
     for scenario in scenarios {
@@ -92,6 +97,7 @@ pub fn run(options: &Options) -> Result<()> {
             Scenario::SlowStart => drains::compare(&bench, |lab| drains::tight_budget(lab, 6.0), "node-a", "--surge"),
             Scenario::RetirePool => drains::compare(&bench, drains::retire_pool, "-l pool=old", ""),
             Scenario::Roll => drains::roll(&bench, nodes_or(50)),
+            Scenario::Traffic => traffic::compare(&bench.plugin, runs_or(1)),
         }?;
         println!();
     }
