@@ -14,6 +14,8 @@ pub enum EventKind {
     ManifestSaved,
     Released,
     Readopted,
+    LeftServices,
+    ReturnedToServices,
     Evicted,
     Gone,
     Left,

@@ -6,7 +6,6 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::plan::PodPlan;
 use crate::snapshot::{Key, Node, Str, WorkloadId};
 use crate::text::quoted;
 
@@ -31,12 +30,16 @@ use crate::text::quoted;
 pub enum Code {
     Forbidden,
     UnreadableRecord,
+    UnfinishedRoll,
+    DrainedByOther,
+    CommandRunning,
     DuplicateIp,
     NodeUnreachable,
     ControlPlaneNode,
     LocalStorage,
     LocalScratch,
     LocalVolume,
+    PvcDeleting,
     UnmanagedPod,
     NoCapacity,
     PdbBlocked,
@@ -46,6 +49,7 @@ pub enum Code {
     StuckTerminating,
     Outage,
     Degraded,
+    DropsRequests,
     RunningJob,
     SurgeLeftover,
     PdbOperator,
@@ -61,7 +65,15 @@ impl Code {
         use Code::*;
         !matches!(
             self,
-            Forbidden | UnreadableRecord | DuplicateIp | NodeUnreachable | ControlPlaneNode | AlreadyServiced
+            Forbidden
+                | UnreadableRecord
+                | UnfinishedRoll
+                | DrainedByOther
+                | CommandRunning
+                | DuplicateIp
+                | NodeUnreachable
+                | ControlPlaneNode
+                | AlreadyServiced
         )
     }
 
@@ -129,12 +141,6 @@ impl Finding {
         Self { node: Some(node.name().clone()), ..self }
     }
 
-    pub fn about(self, entry: &PodPlan) -> Self {
-        let (key, uid) = (entry.pod.key(), entry.pod.uid().clone());
-        let subject = Subject { key, uid, workload: entry.workload.clone(), may_come_again: false };
-        Self { node: Some(entry.pod.node().clone()), pod: Some(subject), ..self }
-    }
-
     pub fn or(mut self, remedy: Remedy) -> Self {
         self.remedies.push(remedy);
         self
@@ -165,6 +171,11 @@ impl Finding {
     pub fn identity(&self) -> Str {
         let subject = self.pod.as_ref().map(|pod| &pod.uid).or(self.node.as_ref());
         subject.cloned().unwrap_or_else(|| self.message.as_str().into())
+    }
+
+    /// For a progress line.
+    pub fn brief(&self) -> String {
+        format!("{}: {}", self.code, self.message)
     }
 
     /// Adds it to a list, in place of an older finding of the same thing.

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 
-use super::{Format, values};
+use super::Format;
+use super::values::{self, Pods, Words};
 use crate::connect::{ConnectionFlags, GoBool};
 use crate::plan::turns::Limit;
 use crate::policy::{LeaveRule, Rule};
@@ -63,6 +64,10 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t)]
     pub output: Format,
 
+    /// Why, for the node's record, its Events and the report
+    #[arg(long, value_name = "TEXT", value_parser = values::reason)]
+    pub reason: Option<String>,
+
     /// Show the plan and change nothing
     #[arg(long, go_bool(), help_heading = MODES)]
     pub plan: bool,
@@ -98,12 +103,20 @@ pub struct Args {
     #[arg(long, value_name = "FILE", help_heading = CONSENT)]
     pub policy: Vec<PathBuf>,
 
-    /// Start replacements first also to open shut PDBs and to go faster
-    #[arg(long, go_bool(), help_heading = MOVING)]
-    pub surge: bool,
+    /// Start replacements first, also where a PDB allows no disruption and to go faster
+    #[arg(long, value_name = "PATTERN", num_args = 0..=1, require_equals = true, value_delimiter = ',')]
+    #[arg(default_missing_value = "true", help_heading = MOVING)]
+    pub surge: Vec<Pods>,
     /// Never start a replacement first, even to avoid an outage
-    #[arg(long, go_bool(), help_heading = MOVING)]
-    pub no_surge: bool,
+    #[arg(long, value_name = "PATTERN", num_args = 0..=1, require_equals = true, value_delimiter = ',')]
+    #[arg(default_missing_value = "true", help_heading = MOVING)]
+    pub no_surge: Vec<Pods>,
+    /// How long a pod is out of its Services before it stops; 0 for not at all [default: 2s]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, help_heading = MOVING)]
+    pub traffic_delay: Option<Duration>,
+    /// The machine goes in this long whatever happens: nothing blocks, and every pod is stopped in time
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, help_heading = MOVING)]
+    pub node_dies_in: Option<Duration>,
     /// Let pods that run to completion finish
     #[arg(long, go_bool(), help_heading = MOVING)]
     pub wait_for_jobs: bool,
@@ -124,17 +137,29 @@ pub struct Args {
     pub leave_load_balancers: Option<Duration>,
 
     /// How many nodes may be out of service at once [default: 1 with a command]
-    #[arg(long, value_name = "N|N%", help_heading = MANY)]
+    #[arg(long, value_name = "N|N%|auto", help_heading = MANY)]
     pub max_unavailable: Option<Limit>,
     /// After the command, insist on a new boot ID
     #[arg(long, go_bool(), help_heading = MANY)]
     pub wait_for_reboot: bool,
-    /// How long a node that did not reboot must keep its heartbeat [default: 30s]
+    /// How long a node that did not reboot must keep its heartbeat [default: 60s]
     #[arg(long, value_name = "DURATION", value_parser = values::duration, help_heading = MANY)]
     pub settle: Option<Duration>,
     /// The deadline for the command; 0 for none [default: --timeout, or 1h]
     #[arg(long, value_name = "DURATION", value_parser = values::duration, help_heading = MANY)]
     pub command_timeout: Option<Duration>,
+    /// The command destroys the node; wait for a new one to take its place
+    #[arg(long, go_bool(), help_heading = MANY)]
+    pub replace: bool,
+    /// Must succeed before each node is cordoned; retried until the stall timeout
+    #[arg(long, value_name = "COMMAND", help_heading = MANY)]
+    pub gate: Option<Words>,
+    /// Start no further node after this long
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, help_heading = MANY)]
+    pub window: Option<Duration>,
+    /// Carry on an unfinished roll that had another command
+    #[arg(long, go_bool(), help_heading = MANY)]
+    pub resume: bool,
     /// Begin a roll anew and skip no node
     #[arg(long, go_bool(), help_heading = MANY)]
     pub restart: bool,

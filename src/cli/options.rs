@@ -6,16 +6,18 @@ use std::time::Duration;
 use clap::ValueEnum;
 
 use super::args::{Args, DryRun};
-use crate::cluster::pods::Removal;
+use super::values::Pods;
 use crate::connect::ConnectionFlags;
+use crate::plan::roll::Start;
 use crate::plan::targets::{Choice, Targets};
 use crate::plan::turns::Limit;
-use crate::plan::{Code, Settings, SurgeMode};
+use crate::plan::{Code, Settings, surge};
 use crate::policy::{Policy, Rule};
 use crate::snapshot::{Key, Selector};
 use crate::stored::Serviced;
 
-const DEFAULT_SETTLE: Duration = Duration::from_secs(30);
+const DEFAULT_SETTLE: Duration = Duration::from_secs(60);
+const DEFAULT_TRAFFIC_DELAY: Duration = Duration::from_secs(2);
 const DEFAULT_COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);
 const SECRET_FLAGS: [&str; 2] = ["--token", "--password"];
 
@@ -55,7 +57,10 @@ pub struct Options {
     pub chunk_size: u32,
     pub policy_files: Vec<PathBuf>,
     pub settings: Settings,
-    pub removal: Removal,
+    pub reason: Option<String>,
+    pub dies_in: Option<Duration>,
+    /// A pod whose time has come on a dying node is deleted, past its PDB.
+    pub deletes_when_due: bool,
     pub wait_ready: bool,
     pub timeout: Option<Duration>,
     pub stall_timeout: Option<Duration>,
@@ -77,7 +82,10 @@ pub struct Roll {
     pub command_timeout: Option<Duration>,
     pub wait_for_reboot: bool,
     pub settle: Duration,
-    pub restart: bool,
+    pub replace: bool,
+    pub gate: Option<Vec<String>>,
+    pub window: Option<Duration>,
+    pub start: Start,
 }
 
 impl Options {
@@ -92,7 +100,14 @@ impl Options {
             command_timeout: limit(args.command_timeout.or(limit(args.timeout)).or(Some(DEFAULT_COMMAND_TIMEOUT))),
             wait_for_reboot: args.wait_for_reboot,
             settle: args.settle.unwrap_or(DEFAULT_SETTLE),
-            restart: args.restart,
+            replace: args.replace,
+            gate: args.gate.clone().map(|words| words.0),
+            window: args.window,
+            start: match (args.restart, args.resume) {
+                (true, _) => Start::Restart,
+                (_, true) => Start::Resume,
+                _ => Start::ByCommand,
+            },
         });
         check_combinations(&args, mode)?;
         Ok(Self {
@@ -103,13 +118,12 @@ impl Options {
             full_read: args.full_read || mode == Mode::Audit,
             chunk_size: args.chunk_size,
             settings: settings(&args),
-            removal: Removal {
-                by_deletion: args.disable_eviction,
-                grace_seconds: args.grace_period.and_then(|seconds| seconds.try_into().ok()),
-            },
+            reason: args.reason.filter(|reason| !reason.is_empty()),
+            dies_in: args.node_dies_in,
+            deletes_when_due: args.disable_eviction,
             wait_ready: !args.no_wait_ready,
             timeout: limit(args.timeout),
-            stall_timeout: limit(Some(args.stall_timeout)),
+            stall_timeout: limit(Some(args.stall_timeout)).filter(|_| args.node_dies_in.is_none()),
             restore_on_failure: args.restore_on_failure,
             leave_load_balancers: args.leave_load_balancers,
             limit: args.max_unavailable.or_else(|| roll.is_some().then(Limit::default)),
@@ -156,15 +170,36 @@ fn choice(args: &Args, mode: Mode) -> Result<Choice, String> {
 
 fn check_combinations(args: &Args, mode: Mode) -> Result<(), String> {
     let has_command = !args.command.is_empty();
-    let is_for_a_roll = args.wait_for_reboot || args.restart || args.settle.is_some() || args.command_timeout.is_some();
+    let durations = [args.settle, args.command_timeout, args.window];
+    let switches = [args.wait_for_reboot, args.replace, args.resume, args.restart, args.gate.is_some()];
+    let is_for_a_roll = switches.contains(&true) || durations.iter().any(Option::is_some);
+    let waits_or_returns = has_command || args.max_unavailable.is_some() || args.restore_on_failure;
     let mistakes = [
-        (args.surge && args.no_surge, "--surge and --no-surge cannot be used together"),
+        (Pods::are_all(&args.surge) && Pods::are_all(&args.no_surge), "--surge and --no-surge cannot be used together"),
         (args.from_file.is_some() && !matches!(mode, Mode::Plan | Mode::Audit), "--from-file needs --plan or --audit"),
         (has_command && matches!(mode, Mode::Verify | Mode::Restore), "--verify and --restore run no command"),
         (
             is_for_a_roll && !has_command,
-            "--wait-for-reboot, --settle, --command-timeout and --restart need a command after --",
+            "--wait-for-reboot, --replace, --settle, --command-timeout, --gate, --window, --resume and --restart need a command after --",
         ),
+        (args.resume && args.restart, "--resume and --restart cannot be used together"),
+        (
+            args.replace && (args.wait_for_reboot || args.settle.is_some()),
+            "a node under --replace does not come back, so --wait-for-reboot and --settle do not apply",
+        ),
+        (
+            args.max_unavailable == Some(Limit::Auto) && !has_command && mode != Mode::Audit,
+            "--max-unavailable auto needs a command after --, or --audit",
+        ),
+        (
+            args.node_dies_in.is_some() && !matches!(mode, Mode::Drain | Mode::Plan),
+            "--node-dies-in is for a drain or its plan",
+        ),
+        (
+            args.node_dies_in.is_some() && waits_or_returns,
+            "--node-dies-in cannot be used with a command, --max-unavailable or --restore-on-failure",
+        ),
+        (args.node_dies_in == Some(Duration::ZERO), "--node-dies-in must be more than 0"),
         (args.command.first().is_some_and(String::is_empty), "the command is empty"),
     ];
     mistakes.into_iter().find(|(is_made, _)| *is_made).map_or(Ok(()), |(_, message)| Err(message.into()))
@@ -184,18 +219,24 @@ fn settings(args: &Args) -> Settings {
             allow: args.allow.iter().cloned().chain(implied).collect(),
             deny: args.deny.clone(),
             leave: args.leave.clone(),
+            surge: Pods::patterns(&args.surge),
+            no_surge: Pods::patterns(&args.no_surge),
+            allows_everything: args.node_dies_in.is_some(),
             ..Policy::default()
         },
         pod_selector: args.pod_selector.clone(),
         skip_wait_after: skip_wait_after.map(|seconds| Duration::from_secs(seconds.unsigned_abs())),
-        surge: match (args.surge, args.no_surge) {
-            (true, _) => SurgeMode::Always,
-            (_, true) => SurgeMode::Never,
-            _ => SurgeMode::AgainstOutage,
+        surge: match (Pods::are_all(&args.surge), Pods::are_all(&args.no_surge)) {
+            (true, _) => surge::Mode::Always,
+            (_, true) => surge::Mode::Never,
+            _ => surge::Mode::AgainstOutage,
         },
         wait_for_jobs: args.wait_for_jobs,
-        disable_eviction: args.disable_eviction,
-        node_returns: !args.command.is_empty(),
+        disable_eviction: args.disable_eviction && args.node_dies_in.is_none(),
+        node_returns: !args.command.is_empty() && !args.replace,
+        traffic_delay: args.traffic_delay.unwrap_or(DEFAULT_TRAFFIC_DELAY),
+        grace_seconds: args.grace_period.and_then(|seconds| seconds.try_into().ok()),
+        started: None,
         connection_args: args.connection.to_args(),
     }
 }
@@ -258,6 +299,12 @@ mod tests {
             "--restore --dry-run",
             "--verify -- ls",
             "--surge --no-surge",
+            "--gate true",
+            "--window 1h",
+            "--max-unavailable auto",
+            "--resume --restart -- ls",
+            "--replace --wait-for-reboot -- ls",
+            "--node-dies-in 2m -- ls",
         ] {
             assert!(resolve(&format!("a {line}")).is_err(), "{line}");
         }

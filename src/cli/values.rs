@@ -1,11 +1,73 @@
 //! Flag values in kubectl's syntax.
 
+use std::str::FromStr;
 use std::time::Duration;
 
+use clap::builder::{BoolishValueParser, TypedValueParser};
+
+use crate::policy::Pattern;
 use crate::snapshot::{Key, Labels, Operator, Requirement, Selector, Str};
 
 /// Go's own limit, which also keeps every deadline representable.
 const LONGEST: Duration = Duration::from_secs(290 * 365 * 86400);
+
+/// It goes into a Node's annotation and its Events, which are small.
+const LONGEST_REASON: usize = 500;
+
+/// The value of a flag that is for all pods, as a boolean, or for some.
+#[derive(Clone, Debug)]
+pub enum Pods {
+    All(bool),
+    Some(Pattern),
+}
+
+impl FromStr for Pods {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let boolean = BoolishValueParser::new().parse_ref(&clap::Command::default(), None, text.as_ref());
+        boolean.map(Self::All).or_else(|_| text.parse().map(Self::Some))
+    }
+}
+
+impl Pods {
+    /// As with any boolean, the last one wins.
+    pub fn are_all(values: &[Self]) -> bool {
+        values.iter().rev().find_map(|value| if let Self::All(is_on) = value { Some(*is_on) } else { None })
+            == Some(true)
+    }
+
+    pub fn patterns(values: &[Self]) -> Vec<Pattern> {
+        values
+            .iter()
+            .filter_map(|value| if let Self::Some(pattern) = value { Some(pattern.clone()) } else { None })
+            .collect()
+    }
+}
+
+/// A command line, split as a shell would.
+#[derive(Clone, Debug)]
+pub struct Words(pub Vec<String>);
+
+impl FromStr for Words {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let words = shlex::split(text).ok_or("a quote is not closed")?;
+        if words.first().is_some_and(|program| !program.is_empty()) {
+            Ok(Self(words))
+        } else {
+            Err("the command is empty")
+        }
+    }
+}
+
+pub fn reason(text: &str) -> Result<String, String> {
+    match text.chars().count() <= LONGEST_REASON {
+        true => Ok(text.trim().to_owned()),
+        false => Err(format!("expected at most {LONGEST_REASON} characters")),
+    }
+}
 
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let parsed = text.parse::<kube::core::Duration>().ok().filter(|parsed| !text.is_empty() && !parsed.is_negative());

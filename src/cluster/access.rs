@@ -8,7 +8,7 @@ use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 
 use super::read::Reading;
-use super::{Api, ApiError, Path};
+use super::{Api, ApiError, Path, manifests};
 use crate::plan::{Access, OwnPod, Right, Settings};
 use crate::snapshot::Str;
 
@@ -24,7 +24,8 @@ pub struct Survey {
 
 impl Survey {
     pub async fn take(api: &Api, settings: &Settings) -> Self {
-        let rights = [Right::Cordon, Right::to_remove_pods(settings), Right::Release, Right::SaveManifest];
+        let rights =
+            [Right::Cordon, Right::to_remove_pods(settings), Right::Release, Right::MarkUnready, Right::SaveManifest];
         let (identity, answers) = tokio::join!(who_am_i(api), try_join_all(rights.map(|right| may(api, right, ""))));
         let user = identity.and_then(|review| review.status?.user_info).unwrap_or_default();
         // A pod's token names the pod, even where its hostname does not.
@@ -58,6 +59,7 @@ impl Survey {
             denied: join_all(answers).await.into_iter().flatten().collect(),
             unknown: self.in_doubt.clone().err(),
             own_pod: self.own_pod.clone(),
+            state_folder_fault: manifests::check_folder().err().map(|error| format!("{error:#}")),
         }
     }
 }

@@ -19,7 +19,7 @@ use crate::connect::{self, Connection};
 use crate::snapshot::{FIELD_MANAGER, Key, Kind};
 use crate::text::span;
 
-const MOST_AT_ONCE: usize = 16;
+const MOST_AT_ONCE: usize = 32;
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// Longer than a webhook's default, so that its failure is what we report.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
@@ -52,6 +52,11 @@ impl ApiError {
         self.status().is_some_and(|status| {
             status.message.starts_with("admission webhook") || status.message.contains("ValidatingAdmissionPolicy")
         })
+    }
+
+    /// A verdict on the request, where a webhook that is down or busy gives none.
+    pub fn is_admission_denial(&self) -> bool {
+        self.is_from_admission() && self.code().is_some_and(|code| code < 500 && code != 429)
     }
 
     pub fn is(&self, code: u16) -> bool {

@@ -81,6 +81,11 @@ impl Cache {
         }
     }
 
+    /// For a time in which nobody will take the changes.
+    pub fn stop(&mut self) {
+        self.watches = None;
+    }
+
     pub fn distrust(&mut self, why: String) {
         self.watches = None;
         self.trouble = Some((why, self.trouble.take().map_or_else(Instant::now, |(_, since)| since)));

@@ -24,14 +24,29 @@ pub async fn fetch(api: &Api, pod: &Pod) -> Result<Option<Value>, ApiError> {
     Ok(manifest.filter(|manifest| manifest["metadata"]["uid"] == pod.uid().as_str()))
 }
 
+fn folder() -> anyhow::Result<PathBuf> {
+    let folders = etcetera::choose_base_strategy().context("cannot find the home folder")?;
+    Ok(folders.state_dir().unwrap_or_else(|| folders.data_dir()).join("kubectl-safe-drain"))
+}
+
+/// Whether a manifest could be saved, found without writing anything.
+pub fn check_folder() -> anyhow::Result<()> {
+    let folder = folder()?;
+    let nearest = folder.ancestors().find(|path| path.symlink_metadata().is_ok()).unwrap_or(".".as_ref());
+    anyhow::ensure!(nearest.is_dir(), "{} is not a folder", nearest.display());
+    #[cfg(unix)]
+    rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK | rustix::fs::Access::EXEC_OK)
+        .with_context(|| format!("cannot write to {}", nearest.display()))?;
+    Ok(())
+}
+
 pub fn save(pod: &Pod, mut manifest: Value) -> anyhow::Result<PathBuf> {
     for (pointer, fields) in DROPPED {
         if let Some(Value::Object(section)) = manifest.pointer_mut(pointer) {
             section.retain(|field, _| !fields.contains(&field.as_str()));
         }
     }
-    let folders = etcetera::choose_base_strategy().context("cannot find the home folder")?;
-    let folder = folders.state_dir().unwrap_or_else(|| folders.data_dir()).join("kubectl-safe-drain");
+    let folder = folder()?;
     let name = format!("{}_{:.120}_{}.json", pod.metadata.namespace, pod.metadata.name, pod.uid());
     let path = folder.join(name.replace(['/', '\\'], "_"));
     let write = || -> anyhow::Result<()> {

@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 use super::lock::lease_path;
 use super::{Api, ApiError, Path, Query};
 use crate::snapshot::{Key, Kind, Node, Store, Taint};
-use crate::stored::{LOAD_BALANCER_LABEL, PENDING_TAINT, PodRecord, Record, Serviced, Stored};
+use crate::stored::{
+    KEEP_NODE_ANNOTATIONS, LOAD_BALANCER_LABEL, PENDING_TAINT, PodRecord, Record, RollId, Serviced, Stored,
+};
 
 const MOST_ATTEMPTS: u32 = 8;
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
@@ -97,6 +99,12 @@ async fn edit(api: &Api, node: &Arc<Node>, change: impl Fn(&mut Edit<'_>)) -> Re
 
 pub struct Cordon<'a> {
     pub by: &'a str,
+    pub user: Option<&'a str>,
+    pub reason: Option<&'a str>,
+    /// The roll that is to put it back.
+    pub roll: Option<&'a RollId>,
+    /// It will be empty and must not be removed for that.
+    pub keeps_autoscalers_off: bool,
     pub leaves_load_balancers: bool,
     pub pods: PodRecord,
 }
@@ -110,13 +118,32 @@ pub async fn cordon(api: &Api, node: &Arc<Node>, cordon: Cordon<'_>) -> Result<O
         // An uncordon voids the record, but leaves our label ours.
         let labelled =
             Record::read(&node.metadata).ok().flatten().and_then(|old| old.left_load_balancers).filter(|_| has_label);
-        let new =
-            || Record { by: cordon.by.into(), at: now, was_cordoned: node.spec.unschedulable, ..Record::default() };
+        let earlier = Record::in_force(node);
+        // A roll takes a record over. So does a drain of a node that a roll has given up on.
+        let is_abandoned = |old: &Record| old.roll.is_some() && old.attended_until.is_none_or(|until| until < now);
+        let is_ours = cordon.roll.is_some()
+            || earlier.as_ref().is_none_or(|old| is_abandoned(old) && !old.is_by(cordon.by, cordon.user));
+        let new = || Record { at: now, was_cordoned: node.spec.unschedulable, ..Record::default() };
         let mut record = Record {
             pods: cordon.pods.clone(),
             left_load_balancers: labelled,
-            ..Record::in_force(node).unwrap_or_else(new)
+            failure: None,
+            ..earlier.unwrap_or_else(new)
         };
+        if is_ours {
+            (record.by, record.user, record.roll) =
+                (cordon.by.into(), cordon.user.map(Into::into), cordon.roll.cloned());
+        }
+        record.reason = cordon.reason.map(Into::into).or(record.reason);
+        record.keep_annotations =
+            Record::read(&node.metadata).ok().flatten().map(|old| old.keep_annotations).unwrap_or_default();
+        for key in KEEP_NODE_ANNOTATIONS
+            .into_iter()
+            .filter(|key| cordon.keeps_autoscalers_off && !node.metadata.annotations.has(key))
+        {
+            record.keep_annotations.push(key.into());
+            edit.annotate(key, Some("true".into()));
+        }
         if cordon.leaves_load_balancers && !has_label {
             record.left_load_balancers = Some(now);
             edit.label(LOAD_BALANCER_LABEL, Some("true"));
@@ -145,6 +172,11 @@ fn undo_everything(edit: &mut Edit<'_>, mark: Option<&Serviced>) {
     let lifts_cordon = Record::in_force(edit.node).is_some_and(|record| !record.was_cordoned);
     if let Ok(Some(record)) = Record::read(&edit.node.metadata) {
         edit.annotate(Record::ANNOTATION, None);
+        record
+            .keep_annotations
+            .iter()
+            .filter(|key| KEEP_NODE_ANNOTATIONS.contains(&key.as_str()))
+            .for_each(|key| edit.annotate(key, None));
         if record.left_load_balancers.is_some() {
             edit.label(LOAD_BALANCER_LABEL, None);
         }
@@ -157,9 +189,29 @@ fn undo_everything(edit: &mut Edit<'_>, mark: Option<&Serviced>) {
     edit.annotate(Serviced::ANNOTATION, mark.map(Serviced::encode));
 }
 
-/// Undoes what this tool did to the node, and leaves a roll's mark if one is given.
+/// Undoes what this tool did to the node, and leaves a roll's mark if one is given. If another roll has claimed
+/// the node since `node` was read, it is left as it is, with its record.
 pub async fn restore(api: &Api, node: &Arc<Node>, mark: Option<&Serviced>) -> Result<Option<Arc<Node>>, ApiError> {
-    edit(api, node, |edit| undo_everything(edit, mark)).await
+    let claimant = |node: &Node| Record::in_force(node).and_then(|record| record.attended_by);
+    edit(api, node, |edit| {
+        if claimant(edit.node).is_none_or(|now| Some(now) == claimant(node)) {
+            undo_everything(edit, mark);
+        }
+    })
+    .await
+}
+
+/// Marks a node as finished, and leaves its cordon as it is. Its record, if any, is no longer a roll's.
+pub async fn mark(api: &Api, node: &Arc<Node>, mark: &Serviced) -> Result<Option<Arc<Node>>, ApiError> {
+    edit(api, node, |edit| {
+        if let Some(old) = Record::in_force(edit.node) {
+            let record = Record { roll: None, attended_until: None, attended_by: None, ..old };
+            edit.annotate(Record::ANNOTATION, Some(record.encode()));
+        }
+        edit.taints(&[PENDING_TAINT], None);
+        edit.annotate(Serviced::ANNOTATION, Some(mark.encode()));
+    })
+    .await
 }
 
 pub fn has_anything_to_restore(node: &Node) -> bool {

@@ -10,8 +10,9 @@ use futures::{FutureExt, TryFutureExt};
 use itertools::Itertools;
 
 use super::{Api, ApiError, Path, Query};
+use crate::placement::AUTOSCALER_STATUS;
 use crate::plan::needs::{self, PodQuery};
-use crate::plan::rules::capacity::AUTOSCALER_STATUS;
+
 use crate::plan::targets::{Resolved, Targets};
 use crate::plan::{Inputs, Planner, PodPlan, Settings};
 use crate::snapshot::{
@@ -195,7 +196,8 @@ impl Reader<'_> {
         if let Some(Some(Gap::Unreadable(cause))) = earlier {
             return Ok(kind.dispatch(Unreadable(kind, cause.clone())));
         }
-        let mut query = Query::all(kind).cached(self.is_cached());
+        // A cache that is behind could hide a PDB, and there are few.
+        let mut query = Query::all(kind).cached(self.is_cached() && kind != Kind::PodDisruptionBudget);
         if kind == Kind::ConfigMap {
             let (namespace, name) = AUTOSCALER_STATUS;
             (query.namespace, query.fields) = (namespace.into(), Some(format!("metadata.name={name}")));
@@ -263,7 +265,10 @@ impl Reader<'_> {
         let mut wanted = needs::pods(snapshot, &self.entries(reading));
         wanted.extend(awaited.map(|id| (Some(id.namespace.clone()), needs::siblings(snapshot, id, None))));
         let leftovers = Query::labelled(Kind::Pod, "", RELEASED_LABEL).cached(true);
-        let queries = merged(&wanted).into_iter().map(|query| query.cached(self.is_cached())).chain([leftovers]);
+        let queries = merged(&wanted)
+            .into_iter()
+            .map(|query| query.cached(self.is_cached()))
+            .chain([leftovers, Query::pods_on("").cached(true)]);
         reading.add(self.pods(queries).await?);
         Ok(())
     }
@@ -288,7 +293,7 @@ impl Reader<'_> {
 }
 
 /// Few requests that together return at least the pods asked for: `app=a` and `app=b` become `app in (a,b)`.
-fn merged(wanted: &[PodQuery]) -> Vec<Query> {
+pub(super) fn merged(wanted: &[PodQuery]) -> Vec<Query> {
     let mut by_key = BTreeMap::<&str, (BTreeSet<&str>, BTreeSet<&str>)>::new();
     let mut queries = Vec::new();
     let anchors = || wanted.iter().flat_map(|(_, selector)| selector.anchors());

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Run, Stop, preview, turn};
-use crate::cluster::read::{Depth, Reading};
-use crate::output::{self, Verdict, prompt};
-use crate::plan::targets::Targets;
+use super::{Run, Stop, turn};
+use crate::cluster::read::Reading;
+use crate::output::{self, prompt};
+
 use crate::plan::{Code, Finding, Remedy, Subject};
 use crate::text::{count, quoted, some_of};
 
@@ -40,7 +40,7 @@ enum Answer {
 }
 
 pub async fn obtain(run: &mut Run<'_>, ask: Ask) -> Result<Agreed, Stop> {
-    let reading = first_plan(run).await?;
+    let reading = turn::first_plan(run).await?;
     let (options, plan) = (run.options, &run.account.plan);
     let flags_change_nodes =
         options.roll.is_some() || options.restore_on_failure || options.leave_load_balancers.is_some();
@@ -65,35 +65,6 @@ pub async fn obtain(run: &mut Run<'_>, ask: Ask) -> Result<Agreed, Stop> {
         return Err(Stop::Unasked);
     }
     Ok(agreed)
-}
-
-async fn first_plan(run: &mut Run<'_>) -> Result<Reading, Stop> {
-    let watchdog = run.watchdog;
-    let first_look = async {
-        // The Lease comes first: only then does an unchanged one prove that the reading is still true.
-        let holder = run.lock.look().await;
-        Ok((run.read(run.options.targets.clone(), Depth::Drain).await?, holder))
-    };
-    let (mut reading, holder) = watchdog.while_reading(first_look).await?;
-    replan(run, &reading)?;
-    run.account.note_missing(&reading.resolved.missing, Verdict::Done);
-    // What another run does shuts PDBs and takes up room for a while, which is no reason to give up.
-    let open = run.account.plan.findings.iter().filter(|finding| finding.is_open());
-    let may_pass = open.map(|finding| finding.code.can_pass_with_time()).all_equal_value() == Ok(true);
-    let names = run.account.plan.node_names();
-    let turn = turn::Turn::new(run, &reading.snapshot.nodes, &names, reading.resolved.nodes.len());
-    if may_pass && (matches!(holder, Ok(Some(_))) || !turn.is_ours(&reading.snapshot.nodes, run.api.now())) {
-        turn::wait(run, &turn, None).await?;
-        reading = run.watchdog.while_reading(run.read(Targets::named(&reading.resolved.nodes), Depth::Drain)).await?;
-        replan(run, &reading)?;
-    }
-    Ok(reading)
-}
-
-fn replan(run: &mut Run<'_>, reading: &Reading) -> Result<(), Stop> {
-    let plan = preview::make_plan(run.options, run.inputs(&reading.snapshot), &reading.resolved.nodes)?;
-    run.account.open_with(plan, &reading.resolved.nodes);
-    Ok(())
 }
 
 async fn converse(run: &mut Run<'_>, agreed: &mut Agreed) -> Result<(), Stop> {
@@ -130,7 +101,7 @@ async fn converse(run: &mut Run<'_>, agreed: &mut Agreed) -> Result<(), Stop> {
             }
             answer => apply(run, agreed, answer, &open.iter().collect_vec())?,
         }
-        replan(run, &agreed.reading)?;
+        turn::replan(run, &agreed.reading)?;
     }
     if !agreed.flags.is_empty() {
         let flags = agreed.flags.iter().unique().join(" ");

@@ -1,16 +1,14 @@
 //! One file for each mode, and the few steps that they share. Wiring only: the rules are elsewhere.
 
+mod command;
 mod consent;
 mod drain;
 mod driver;
-mod maintenance;
 mod preview;
 mod restore;
 mod roll;
 mod run;
-mod service;
 mod turn;
-mod undo;
 mod verify;
 mod watchdog;
 
@@ -39,9 +37,41 @@ impl<E: Into<anyhow::Error>> From<E> for Stop {
     }
 }
 
-const ERROR: u8 = 1;
+impl Stop {
+    fn verdict(&self) -> Verdict {
+        match self {
+            Self::Usage(_) | Self::Unasked | Self::Error(_) => Verdict::Error,
+            Self::Blocked => Verdict::Blocked,
+            Self::Incomplete(_) => Verdict::Incomplete,
+            Self::Declined => Verdict::Declined,
+            Self::Interrupted => Verdict::Interrupted,
+        }
+    }
+
+    fn problem(&self) -> Option<String> {
+        match self {
+            Self::Error(error) => Some(format!("{error:#}")),
+            Self::Usage(problem) | Self::Incomplete(problem) => Some(problem.clone()),
+            Self::Unasked | Self::Blocked | Self::Declined | Self::Interrupted => None,
+        }
+    }
+
+    /// For the record, which is read later and by others.
+    fn describe(&self) -> String {
+        self.problem().unwrap_or_else(|| self.verdict().to_string()).chars().take(LONGEST_FAILURE).collect()
+    }
+
+    fn after(self, has_evicted: bool) -> Self {
+        match self.verdict().after(has_evicted) == self.verdict() {
+            true => self,
+            false => Self::Incomplete(self.problem().unwrap_or_else(|| "a blocker has appeared".into())),
+        }
+    }
+}
+
+const LONGEST_FAILURE: usize = 400;
 const USAGE: u8 = 2;
-const INTERRUPTED: u8 = 130;
+
 const WARNED: &str = "the server sent a warning, and --warnings-as-errors is set";
 
 /// Runs the mode, prints the result, and returns the exit status.
@@ -57,11 +87,7 @@ pub async fn execute(mut options: Options) -> u8 {
         Ok(verdict) => (verdict, None),
         Err(Stop::Usage(message)) => return refuse(&message),
         Err(Stop::Unasked) => return refuse("there is no terminal to ask on; add --yes to go ahead"),
-        Err(Stop::Error(error)) => (Verdict::Error, Some(format!("{error:#}"))),
-        Err(Stop::Incomplete(problem)) => (Verdict::Incomplete, Some(problem)),
-        Err(Stop::Blocked) => (Verdict::Blocked, None),
-        Err(Stop::Declined) => (Verdict::Declined, None),
-        Err(Stop::Interrupted) => (Verdict::Interrupted, None),
+        Err(stop) => (stop.verdict(), stop.problem()),
     };
     account.problem = problem;
     let written = ui
@@ -69,15 +95,7 @@ pub async fn execute(mut options: Options) -> u8 {
         .inspect_err(|error| ui.say(&format!("error: cannot write the report: {error}")));
     // A large plan takes longer to free than to print, and the process is about to end.
     std::mem::forget(account);
-    match verdict {
-        Verdict::Ready if written.is_err() => ERROR,
-        Verdict::Ready | Verdict::Done => 0,
-        Verdict::Error => ERROR,
-        Verdict::Blocked => 3,
-        Verdict::Incomplete => 4,
-        Verdict::Declined => 5,
-        Verdict::Interrupted => INTERRUPTED,
-    }
+    if verdict == Verdict::Ready && written.is_err() { Verdict::Error } else { verdict }.exit_status()
 }
 
 async fn dispatch(options: &mut Options, ui: &Ui, account: &mut Account) -> Result<Verdict, Stop> {

@@ -17,7 +17,7 @@ use crate::text::count;
 
 pub async fn live(run: &mut Run<'_>) -> Result<Verdict, Stop> {
     let reading = run.watchdog.while_reading(run.read(run.options.targets.clone(), Depth::Preview)).await?;
-    let plan = make_plan(run.options, run.inputs(&reading.snapshot), &reading.resolved.nodes)?;
+    let plan = make_plan(run.options, Some(&run.who), run.inputs(&reading.snapshot), &reading.resolved.nodes)?;
     let verdict = present(run.options, run.ui, plan, &reading.resolved, run.account);
     std::mem::forget(reading);
     Ok(verdict)
@@ -36,7 +36,7 @@ pub async fn from_dump(
     let now = dump.taken.unwrap_or_else(Timestamp::now);
     let inputs = Inputs { snapshot: &dump.snapshot, settings: &options.settings, access: None, now };
     let resolved = options.targets.resolve(&dump.snapshot.nodes)?;
-    let verdict = present(options, ui, make_plan(options, inputs, &resolved.nodes)?, &resolved, account);
+    let verdict = present(options, ui, make_plan(options, None, inputs, &resolved.nodes)?, &resolved, account);
     // Freeing a large cluster pod by pod takes a noticeable time, and the process is about to end.
     std::mem::forget(dump);
     Ok(verdict)
@@ -52,13 +52,15 @@ fn present(options: &Options, ui: &Ui, plan: Plan, resolved: &Resolved, account:
 }
 
 /// Plans for all the nodes, in the groups in which this mode would take them.
-pub fn make_plan(options: &Options, inputs: Inputs<'_>, nodes: &[Str]) -> Result<Plan, Stop> {
+pub fn make_plan(options: &Options, by: Option<&str>, inputs: Inputs<'_>, nodes: &[Str]) -> Result<Plan, Stop> {
     match (&options.roll, &options.limit) {
         _ if options.mode == Mode::Audit => {
             Ok(Planner::new(inputs).plan_in_turns(&nodes.iter().map(|name| vec![name.clone()]).collect_vec()))
         }
-        (Some(roll), Some(limit)) => Ok(roll::plan(inputs, nodes, limit, (!roll.restart).then_some(&roll.hash))?),
-        (_, Some(limit)) if limit.of(inputs.snapshot.nodes.len()) < nodes.len() => {
+        (Some(roll), Some(_)) => {
+            Ok(roll::plan(inputs, nodes, roll::Identity { hash: &roll.hash, start: roll.start, by })?)
+        }
+        (_, Some(limit)) if limit.of(inputs.snapshot.nodes.len()).is_some_and(|most| most < nodes.len()) => {
             let targets = count(nodes.len(), "node");
             Err(Stop::Usage(format!(
                 "--max-unavailable is below the {targets} that would be drained together; give a command to take them in turns"

@@ -1,18 +1,29 @@
 //! What every mode that talks to a cluster works with.
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use tokio::time::{Instant, timeout};
 
 use super::{Stop, Watchdog};
-use crate::cli::Options;
+use crate::cli::{Options, Roll};
 use crate::cluster::Api;
 use crate::cluster::access::Survey;
+use crate::cluster::events::{self, Reason};
 use crate::cluster::lock::Lock;
 use crate::cluster::read::{self, Depth, Reading, Scope};
 use crate::connect::{self, Notice};
 use crate::output::{Account, Source, Ui};
+use crate::plan::roll::Identity;
 use crate::plan::targets::Targets;
+use crate::plan::turns::Claims;
 use crate::plan::{Access, Finding, Inputs, Settings};
-use crate::snapshot::{Snapshot, Str};
+use crate::snapshot::{Node, Snapshot, Str};
+use crate::stored;
+
+const TIME_FOR_EVENTS: Duration = Duration::from_secs(1);
 
 pub struct Run<'a> {
     pub options: &'a Options,
@@ -21,7 +32,9 @@ pub struct Run<'a> {
     pub account: &'a mut Account,
     pub api: Api,
     pub lock: Lock,
-    /// We have no right to the Lease.
+    pub began: Instant,
+    pub claims: Claims,
+    /// The Lease is forbidden, or the node dies regardless.
     pub is_without_lock: bool,
     /// `--yes`, or a yes at the prompt. A run without either may only wait and confirm.
     pub has_consent: bool,
@@ -41,7 +54,7 @@ impl<'a> Run<'a> {
         watchdog: &'a Watchdog,
         account: &'a mut Account,
     ) -> Result<Self, Stop> {
-        let notices = ui.clone();
+        let (began, notices) = (Instant::now(), ui.clone());
         let notify = move |notice| match notice {
             Notice::ServerWarning(text) => notices.say(&format!("Warning: {text}")),
             Notice::Log(text) => notices.say(&text),
@@ -61,7 +74,9 @@ impl<'a> Run<'a> {
             account,
             api,
             lock,
-            is_without_lock: false,
+            began,
+            claims: Claims::default(),
+            is_without_lock: options.dies_in.is_some(),
             has_consent: options.yes,
             settings,
             access: Arc::default(),
@@ -91,15 +106,38 @@ impl<'a> Run<'a> {
         let (reading, survey) = tokio::try_join!(read::read(&self.api, &scope, None), survey)?;
         let access = survey.narrow(&self.api, &reading).await;
         (self.access, self.survey) = (Arc::new(access), Some(survey));
+        let started = self.started();
+        Arc::make_mut(&mut self.settings).started.get_or_insert(started);
         Ok(reading)
+    }
+
+    /// When the run began, by the cluster's clock.
+    pub fn started(&self) -> Timestamp {
+        let now = self.api.now();
+        now.checked_sub(self.began.elapsed()).unwrap_or(now)
     }
 
     /// Adds a finding about the run itself. The error is that the policy makes it a blocker.
     pub fn stand(&mut self, mut finding: Finding) -> Result<(), Stop> {
-        self.settings.policy.judge(&mut finding);
+        self.settings.policy.apply([&mut finding]);
         let is_open = finding.is_open();
         self.account.standing.push(finding);
         if is_open { Err(Stop::Blocked) } else { Ok(()) }
+    }
+
+    pub fn identity<'s>(&'s self, roll: &'s Roll) -> Identity<'s> {
+        Identity { hash: &roll.hash, start: roll.start, by: Some(&self.who) }
+    }
+
+    /// Leaves an Event on each node, which says what happened, by whom and why.
+    pub async fn announce(&self, nodes: &[Arc<Node>], reason: Reason, what: &str) {
+        let why = self.options.reason.as_ref().map(|reason| format!("; reason: {reason}")).unwrap_or_default();
+        let message = format!("{what} (by {}{why})", stored::author(&self.who, self.access.user.as_deref()));
+        let _ = timeout(
+            TIME_FOR_EVENTS,
+            join_all(nodes.iter().map(|node| events::create(&self.api, node, reason, message.clone()))),
+        )
+        .await;
     }
 
     /// The command that undoes what this run did to these nodes.

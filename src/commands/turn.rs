@@ -2,88 +2,85 @@
 
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
+use itertools::Itertools;
 
-use super::{Run, Stop};
+use super::{Run, Stop, preview};
 use crate::cluster::lock::Attempt;
 use crate::cluster::read::{Depth, Reading};
 use crate::cluster::{ApiError, nodes};
 use crate::event::{Event, Status, Waiting};
+use crate::output::Verdict;
 use crate::plan::targets::Targets;
 use crate::plan::{Code, Finding, Remedy, Severity, turns};
 use crate::snapshot::{Node, Store, Str};
-use crate::stored::Record;
-use crate::text::some_of;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// A restarting server denies everything for a moment.
 const SECOND_OPINION_AFTER: Duration = Duration::from_millis(300);
 
-/// The nodes that would go out of service next, and how many may be out in all.
-pub struct Turn {
-    nodes: Vec<Str>,
-    limit: Option<usize>,
-    /// A roll takes as many as there is room for; a plain drain needs them all at once.
-    is_divisible: bool,
+/// Reads the cluster and plans. What another run does makes PDBs allow less and takes up capacity for a while,
+/// which is no reason to give up, so such a plan is made again after that run.
+pub async fn first_plan(run: &mut Run<'_>) -> Result<Reading, Stop> {
+    let watchdog = run.watchdog;
+    let first_look = async {
+        // The Lease comes first: only then does an unchanged one prove that the reading is still true.
+        let is_locked = !run.is_without_lock && matches!(run.lock.look().await, Ok(Some(_)));
+        Ok((run.read(run.options.targets.clone(), Depth::Drain).await?, is_locked))
+    };
+    let (mut reading, is_locked) = watchdog.while_reading(first_look).await?;
+    replan(run, &reading)?;
+    run.account.note_missing(&reading.resolved.missing, Verdict::Done);
+    let open = run.account.plan.findings.iter().filter(|finding| finding.is_open()).map(|finding| finding.code);
+    // Another roll removes its marks and its records when it is complete.
+    let may_pass =
+        |code: Code| code.can_pass_with_time() || matches!(code, Code::UnfinishedRoll | Code::DrainedByOther);
+    let may_all_pass = open.map(may_pass).all_equal_value() == Ok(true);
+    let names = reading.resolved.nodes.clone();
+    if may_all_pass && (is_locked || check(run, &reading.snapshot.nodes, &names).is_err()) {
+        reading = wait(run, &names, None).await?;
+        replan(run, &reading)?;
+    }
+    Ok(reading)
 }
 
-impl Turn {
-    /// For a roll, the first turn of the nodes that remain.
-    pub fn new(run: &Run<'_>, all: &Store<Node>, remaining: &[Str], targets: usize) -> Self {
-        let is_divisible = run.options.roll.is_some();
-        let limit = run.options.limit.as_ref().map(|limit| limit.of(if is_divisible { targets } else { all.len() }));
-        let nodes = match limit.filter(|_| is_divisible) {
-            Some(size) => turns::split(all, remaining, size).into_iter().next().unwrap_or_default(),
-            None => remaining.to_vec(),
-        };
-        Self { nodes, limit, is_divisible }
-    }
+pub fn replan(run: &mut Run<'_>, reading: &Reading) -> Result<(), Stop> {
+    let plan = preview::make_plan(run.options, Some(&run.who), run.inputs(&reading.snapshot), &reading.resolved.nodes)?;
+    run.account.open_with(plan, &reading.resolved.nodes);
+    Ok(())
+}
 
-    /// The nodes that may go now, or else what is in the way.
-    fn admitted(&self, all: &Store<Node>, now: Timestamp) -> Result<Vec<Str>, String> {
-        // A plain drain may be the command's own doing, as in a shutdown hook, so only a roll stands back.
-        for node in self.nodes.iter().filter(|_| self.is_divisible).filter_map(|name| all.named(name)) {
-            if let Some(record) = Record::in_force(node).filter(|record| record.attended_until > Some(now)) {
-                return Err(format!("the roll of {} is still at work on {}", record.by, node.name()));
-            }
+/// The error is what is in the way.
+fn check(run: &mut Run<'_>, all: &Store<Node>, names: &[Str]) -> Result<(), String> {
+    let limit = |total| run.options.limit.as_ref().and_then(|limit| limit.of(total));
+    match run.options.roll {
+        // A plain drain may be the command's own doing, as in a shutdown hook, so only a roll stands back for a claim.
+        None => turns::check(all, names, limit(all.len())),
+        Some(_) => {
+            run.claims.check(all, names, run.api.now()).and(turns::check_roll(all, names, names, limit(names.len())))
         }
-        let others = turns::out_of_service(all, &self.nodes);
-        let are_out_already = self.nodes.iter().filter_map(|name| all.named(name)).all(|node| Record::holds(node));
-        let room =
-            self.limit.filter(|_| !are_out_already).map_or(usize::MAX, |limit| limit.saturating_sub(others.len()));
-        match room >= self.nodes.len() || (self.is_divisible && room > 0) {
-            true => Ok(self.nodes.iter().take(room).cloned().collect()),
-            false => {
-                Err(format!("--max-unavailable leaves no room while these are out of service: {}", some_of(others, 10)))
-            }
-        }
-    }
-
-    pub fn is_ours(&self, all: &Store<Node>, now: Timestamp) -> bool {
-        self.admitted(all, now).is_ok()
     }
 }
 
-/// Returns with the lock held, a reading taken under it, and the nodes that may go. An `earlier`
-/// reading is used if no other run can have changed anything since.
-pub async fn wait(run: &mut Run<'_>, turn: &Turn, mut earlier: Option<Reading>) -> Result<(Reading, Vec<Str>), Stop> {
+/// Returns with the lock held, and a reading taken under it. An `earlier` reading is used if no other run can
+/// have changed anything since.
+pub async fn wait(run: &mut Run<'_>, names: &[Str], mut earlier: Option<Reading>) -> Result<Reading, Stop> {
     let watchdog = run.watchdog;
     let mut pause = Pause::default();
     watchdog.progress(Duration::ZERO);
     let result = watchdog.guard(async {
         loop {
-            let is_ours = |reading: &Reading| turn.is_ours(&reading.snapshot.nodes, run.api.now());
-            if !earlier.as_ref().map_or(turn.limit.is_none(), is_ours) {
+            let has_no_limit = run.options.limit.is_none();
+            if !earlier.as_ref().map_or(has_no_limit, |reading| check(run, &reading.snapshot.nodes, names).is_ok()) {
                 earlier = None;
-                await_room(run, turn, &mut pause).await;
+                await_turn(run, names, &mut pause).await;
             }
             let is_undisturbed = take_lock(run, &mut pause).await?;
             let reading = match earlier.take().filter(|_| is_undisturbed) {
                 Some(reading) => reading,
-                None => run.read(Targets::named(&turn.nodes), Depth::Drain).await?,
+                None => run.read(Targets::named(names), Depth::Drain).await?,
             };
-            match turn.admitted(&reading.snapshot.nodes, run.api.now()) {
-                Ok(nodes) => return Ok((reading, nodes)),
+            match check(run, &reading.snapshot.nodes, names) {
+                Ok(()) => return Ok(reading),
                 // The run whose node is in the way may need the lock to get on.
                 Err(_) => run.lock.release().await,
             }
@@ -92,9 +89,7 @@ pub async fn wait(run: &mut Run<'_>, turn: &Turn, mut earlier: Option<Reading>) 
     let result = result.await;
     run.ui.clear_status();
     watchdog.progress(Duration::ZERO);
-    if result.is_err() {
-        run.account.waiting.extend(pause.0.map(|(reason, since)| Waiting::of_run(reason, since.elapsed())));
-    }
+    run.account.waiting.extend(pause.waiting().filter(|_| result.is_err()));
     result
 }
 
@@ -103,27 +98,32 @@ pub async fn wait(run: &mut Run<'_>, turn: &Turn, mut earlier: Option<Reading>) 
 pub struct Pause(Option<(String, Instant)>);
 
 impl Pause {
-    async fn because(&mut self, run: &Run<'_>, reason: String) {
+    pub fn note(&mut self, run: &Run<'_>, reason: String) {
         if self.0.as_ref().is_none_or(|(known, _)| *known != reason) {
             run.ui.event(&Event::notice(format!("Waiting: {reason}")));
-            run.ui.status(Status { waiting: vec![Waiting::of_run(&reason, Duration::ZERO)], ..Status::default() });
             self.0 = Some((reason, Instant::now()));
         }
+    }
+
+    pub fn waiting(&self) -> Option<Waiting> {
+        self.0.as_ref().map(|(reason, since)| Waiting::of_run(reason, since.elapsed()))
+    }
+
+    async fn because(&mut self, run: &Run<'_>, reason: String) {
+        self.note(run, reason);
+        run.ui.status(Status { waiting: self.waiting().into_iter().collect(), ..Status::default() });
         tokio::time::sleep(LOOK_EVERY).await;
     }
 }
 
-async fn await_room(run: &Run<'_>, turn: &Turn, pause: &mut Pause) {
+async fn await_turn(run: &mut Run<'_>, names: &[Str], pause: &mut Pause) {
     loop {
         let started = Instant::now();
-        let reason = match nodes::all(&run.api, true).await.map(|all| turn.admitted(&all, run.api.now())) {
-            Ok(Ok(_)) => return,
-            Ok(Err(obstacle)) => obstacle,
-            Err(error) => format!("{error:#}"),
-        };
+        let all = nodes::all(&run.api, true).await.map_err(|error| format!("{error:#}"));
+        let Err(obstacle) = all.and_then(|all| check(run, &all, names)) else { return };
         // A long list is asked for less often.
         tokio::time::sleep(started.elapsed() * 4).await;
-        pause.because(run, reason).await;
+        pause.because(run, obstacle).await;
     }
 }
 
@@ -139,7 +139,9 @@ pub async fn take_lock(run: &mut Run<'_>, pause: &mut Pause) -> Result<bool, Sto
                 tokio::time::sleep(SECOND_OPINION_AFTER).await;
                 continue;
             }
-            Err(error) if error.is(403) => return go_without(run, &error).map(|()| !has_waited),
+            Err(error) if error.is(403) || error.is_admission_denial() => {
+                return go_without(run, &error).map(|()| !has_waited);
+            }
             Err(error) if error.is_passing() || error.is(401) || matches!(error, ApiError::Timeout(..)) => {
                 error.to_string()
             }

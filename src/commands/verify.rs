@@ -8,7 +8,7 @@ use crate::output::{self, Verdict};
 pub async fn run(run: &mut Run<'_>) -> Result<Verdict, Stop> {
     let reading = run.watchdog.while_reading(run.read(run.options.targets.clone(), Depth::Exact)).await?;
     let (mut plan, results, faults) = verify::check(run.inputs(&reading.snapshot), &reading.resolved.nodes);
-    plan.findings.iter_mut().for_each(|finding| run.settings.policy.judge(finding));
+    run.settings.policy.apply(&mut plan.findings);
     for name in &reading.resolved.nodes {
         let has_pods = results.iter().any(|result| result.outcome.is_none() && result.entry.pod.node() == name);
         let holds = !has_pods && !plan.is_blocked() && faults.iter().all(|fault| fault.node.as_ref() != Some(name));

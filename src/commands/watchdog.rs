@@ -1,26 +1,36 @@
 //! What can end a wait early: a signal, the deadline, or a stall.
 
-use std::cell::Cell;
 use std::io;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::{INTERRUPTED, Stop};
+use super::Stop;
+use crate::output::Verdict;
 use crate::text::span;
 
 /// With the report, this stays within the 5 s that cleaning up may take.
 const CLEANUP: Duration = Duration::from_millis(4500);
 
-#[derive(Clone)]
 pub struct Watchdog {
     interrupt: CancellationToken,
     timeout: Option<Duration>,
     stall_timeout: Option<Duration>,
-    started: Cell<Instant>,
-    progressed: Cell<Instant>,
-    cleanup_ends: Cell<Option<Instant>>,
+    times: Mutex<Times>,
+}
+
+struct Times {
+    started: Instant,
+    progressed: Instant,
+    cleanup_ends: Option<Instant>,
+}
+
+impl Times {
+    fn start() -> Mutex<Self> {
+        Mutex::new(Self { started: Instant::now(), progressed: Instant::now(), cleanup_ends: None })
+    }
 }
 
 impl Watchdog {
@@ -31,34 +41,39 @@ impl Watchdog {
             signals.next().await;
             token.cancel();
             signals.next().await;
-            std::process::exit(INTERRUPTED.into());
+            std::process::exit(Verdict::Interrupted.exit_status().into());
         });
-        let now = Cell::new(Instant::now());
-        Ok(Self {
-            interrupt,
-            timeout,
-            stall_timeout,
-            started: now.clone(),
-            progressed: now,
-            cleanup_ends: Cell::new(None),
-        })
+        Ok(Self { interrupt, timeout, stall_timeout, times: Times::start() })
     }
 
-    /// Starts the deadline again, as for the next node.
+    fn times(&self) -> MutexGuard<'_, Times> {
+        self.times.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Starts the deadline again, as after a question.
     pub fn restart(&self) {
-        self.started.set(Instant::now());
+        self.count_from(Instant::now());
         self.progress(Duration::ZERO);
     }
 
-    /// A deadline of its own, for one of several waits that run side by side.
-    pub fn restarted(&self) -> Self {
-        let copy = self.clone();
-        copy.restart();
-        copy
+    /// The deadline only ever moves later.
+    pub fn count_from(&self, started: Instant) {
+        let mut times = self.times();
+        times.started = times.started.max(started);
+    }
+
+    /// Deadlines of its own, for one of several waits that run side by side. No signal ends it, but `interrupt` does.
+    pub fn apart(&self, interrupt: CancellationToken) -> Self {
+        Self { interrupt, times: Times::start(), ..*self }
     }
 
     pub fn progress(&self, ago: Duration) {
-        self.progressed.set(Instant::now().checked_sub(ago).unwrap_or(self.started.get()).max(self.progressed.get()));
+        let mut times = self.times();
+        times.progressed = Instant::now().checked_sub(ago).unwrap_or(times.started).max(times.progressed);
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupt.is_cancelled()
     }
 
     pub async fn unless_interrupted<T>(&self, work: impl Future<Output = Result<T, Stop>>) -> Result<T, Stop> {
@@ -95,39 +110,63 @@ impl Watchdog {
 
     async fn deadline(&self) -> String {
         let Some(timeout) = self.timeout else { return std::future::pending().await };
-        sleep_until(self.started.get() + timeout).await;
+        self.outlast(|times| times.started + timeout).await;
         format!("--timeout ran out after {}", span(timeout))
     }
 
     async fn stall(&self) -> String {
         let Some(limit) = self.stall_timeout else { return std::future::pending().await };
-        while self.progressed.get().elapsed() < limit {
-            sleep_until(self.progressed.get() + limit).await;
-        }
+        self.outlast(|times| times.progressed + limit).await;
         format!("no progress for {} (--stall-timeout)", span(limit))
+    }
+
+    /// Sleeps until a time that may move on meanwhile.
+    async fn outlast(&self, end: impl Fn(&Times) -> Instant) {
+        let end = || end(&self.times());
+        while Instant::now() < end() {
+            sleep_until(end()).await;
+        }
+    }
+
+    pub fn end_cleanup_by(&self, end: Instant) {
+        self.times().cleanup_ends = Some(end.min(Instant::now() + CLEANUP));
+    }
+
+    /// A new allowance, after a wait that was no cleaning up.
+    pub fn renew_cleanup(&self) {
+        self.times().cleanup_ends = None;
     }
 
     /// All cleaning up shares one allowance. `None` if that ran out first.
     pub async fn clean_up<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        let ends = self.cleanup_ends.get().unwrap_or_else(|| Instant::now() + CLEANUP);
-        self.cleanup_ends.set(Some(ends));
+        let ends = *self.times().cleanup_ends.get_or_insert_with(|| Instant::now() + CLEANUP);
         timeout_at(ends, work).await.ok()
     }
 }
 
 #[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 3]);
+struct Signals(Vec<tokio::signal::unix::Signal>);
 
 #[cfg(unix)]
 impl Signals {
     fn listen() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?]))
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate()]
+            .into_iter()
+            .chain((!ignores_hangups()).then(SignalKind::hangup));
+        Ok(Self(kinds.map(signal).collect::<io::Result<_>>()?))
     }
 
     async fn next(&mut self) {
         futures::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
     }
+}
+
+/// As under `nohup`. Only `sigaction` tells, which is unsafe; but a child inherits the setting and can try it out.
+#[cfg(unix)]
+fn ignores_hangups() -> bool {
+    let probe = std::process::Command::new("/bin/sh").args(["-c", "kill -HUP $$"]).output();
+    probe.is_ok_and(|output| output.status.success())
 }
 
 #[cfg(windows)]

@@ -1,10 +1,10 @@
 //! What must hold, besides the pods being gone, before a node may be switched off.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use crate::plan::Inputs;
+use crate::plan::{Health, Inputs};
 use crate::snapshot::{Pod, Snapshot, Str, WorkloadId};
 use crate::stored::PodRecord;
 use crate::text::{count, some_of};
@@ -40,20 +40,27 @@ impl Outstanding {
     }
 }
 
-pub fn replacements(inputs: Inputs<'_>, records: &[(&Str, &PodRecord)]) -> Vec<Outstanding> {
-    let snapshot = inputs.snapshot;
+/// `standing` tells how a pod elsewhere counts, and `excused` how many of a workload's pods a node need not wait for.
+pub fn replacements(
+    inputs: Inputs<'_>,
+    records: &[(&Str, &PodRecord)],
+    standing: impl Fn(&Pod) -> Health,
+    excused: impl Fn(&Str, &WorkloadId) -> u32,
+) -> Vec<Outstanding> {
+    let (snapshot, nodes) = (inputs.snapshot, records.iter().map(|(node, _)| *node).collect::<HashSet<_>>());
     // A pod that stays on a drained node keeps its place, and may go off with the node.
-    let is_in_place = |pod: &Pod| match records.iter().any(|(node, _)| *node == pod.node()) {
-        true => pod.is_live(),
-        false => inputs.is_serving(pod),
-    };
+    let is_in_place =
+        |pod: &Pod| if nodes.contains(pod.node()) { pod.is_live() } else { standing(pod) == Health::Available };
     let awaited =
         records.iter().flat_map(|&(node, record)| record.replacements.iter().map(move |awaited| (node, awaited)));
-    let outstanding = awaited.unique_by(|&(_, awaited)| &awaited.workload).filter_map(|(node, awaited)| {
-        let id = &awaited.workload;
-        let missing = shortfall(snapshot, id, awaited.ready.saturating_sub(awaited.stranded), is_in_place);
-        (missing > 0).then(|| Outstanding { node: node.clone(), what: Awaits::Replacements(id.clone()), missing })
-    });
+    let mut shortfalls = HashMap::new();
+    let outstanding =
+        awaited.filter(|(_, awaited)| snapshot.is_replicated(&awaited.workload)).filter_map(|(node, awaited)| {
+            let (id, had) = (&awaited.workload, awaited.ready.saturating_sub(awaited.stranded));
+            let short = *shortfalls.entry((id, had)).or_insert_with(|| shortfall(snapshot, id, had, is_in_place));
+            let missing = short.saturating_sub(excused(node, id));
+            (missing > 0).then(|| Outstanding { node: node.clone(), what: Awaits::Replacements(id.clone()), missing })
+        });
     outstanding.collect()
 }
 
@@ -93,13 +100,17 @@ pub fn trouble(inputs: Inputs<'_>, id: &WorkloadId) -> String {
         let waiting = pod.status.container_statuses.iter().find_map(|container| container.state.waiting.as_ref());
         let state = match (pod.unschedulable(), waiting) {
             (Some(refusal), _) => format!("is unschedulable: {refusal}"),
+            _ if pod.is_ready() && !inputs.is_out_of_reach(pod) => "has not been Ready for minReadySeconds".to_owned(),
             _ if pod.node().is_empty() => "awaits a node".to_owned(),
             (_, Some(waiting)) => format!("is in {} on {}", waiting.reason, pod.node()),
             _ => format!("on {}", pod.node()),
         };
         format!("{} {state}", pod.metadata.name)
     };
-    let unready = snapshot.members(id).into_iter().filter(|pod| pod.is_live() && !inputs.is_serving(pod));
+    let unready = snapshot
+        .members(id)
+        .into_iter()
+        .filter(|pod| pod.is_live() && inputs.health(pod) != Health::Available && !pod.is_out_of_service());
     let pods = unready.sorted_by_key(|pod| (pod.unschedulable().is_none(), pod.key())).map(|pod| describe(pod));
     let owners = snapshot.replica_sets.controlled_by(&id.uid).chain(snapshot.controller(id));
     let failure = owners.filter_map(|owner| owner.replica_failure()).take(1).map(str::to_owned);

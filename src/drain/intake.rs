@@ -1,136 +1,170 @@
-//! Taking pods into a drain, and keeping each node's record in step with them.
+//! Taking nodes and pods into a drain, planning again where a plan no longer holds, and letting nodes go.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
-use super::tracked::Tracked;
-use super::{Consistency, Drain, Outcome, completion};
-use crate::plan::rules::capacity;
-use crate::plan::{Code, Finding, Inputs, Plan, Planner, PodPlan, Role, Stay};
-use crate::snapshot::Str;
-use crate::stored::{Awaited, Record};
+use itertools::Itertools;
+
+use super::records::NodeState;
+use super::tracked::{Tracked, Wait};
+use super::{Consistency, Drain, Outcome};
+use crate::plan::{Inputs, Plan, Planner, PodPlan, Role, Stay};
+use crate::snapshot::{Str, WorkloadId};
+use crate::stored::Record;
 
 impl Drain {
-    pub(super) fn track(&mut self, inputs: Inputs<'_>, plan: &Plan, entry: &PodPlan) {
-        let mut tracked = Tracked::new(entry);
-        tracked.may_go_dark = plan.findings.iter().any(|f| f.code == Code::Outage && f.concerns(entry.pod.uid()));
-        tracked.heed(plan.findings.iter().find(|finding| finding.is_open() && finding.concerns(entry.pod.uid())));
-        tracked.note_room(inputs.snapshot);
-        if let Some(workload) = plan.workloads.get(&entry.workload) {
-            self.workloads.entry(entry.workload.clone()).or_insert_with(|| workload.clone());
+    /// Takes in the nodes that the plan adds. It must be for those in hand too. Returns the new ones,
+    /// which are to be cordoned with their records before the next step.
+    pub fn adopt(&mut self, inputs: Inputs<'_>, plan: &Plan) -> Vec<Str> {
+        let new = plan.nodes.iter().filter(|entry| !self.names.contains(entry.node.name())).collect_vec();
+        for entry in &new {
+            let wanted = entry.record.as_ref().map(|record| record.pods.clone()).unwrap_or_default();
+            self.nodes.insert(entry.node.name().clone(), NodeState { wanted, ..NodeState::default() });
         }
-        if let Some(node) = self.nodes.get_mut(entry.pod.node()).filter(|_| entry.role.is_work()) {
-            let claims = inputs.snapshot.claims_of(&entry.pod);
-            node.wanted
-                .volumes
-                .extend(claims.map(|claim| claim.spec.volume_name.clone()).filter(|name| !name.is_empty()));
-            if entry.can_return {
-                node.wanted.returning.entry(entry.workload.uid.clone()).or_default().insert(entry.pod.uid().clone());
-            }
+        let names = new.iter().map(|entry| entry.node.name().clone()).collect_vec();
+        self.names.extend(names.iter().cloned());
+        self.follow(inputs, plan);
+        for (_, node) in self.nodes.iter_mut().filter(|(name, _)| names.contains(name)) {
+            node.written = node.wanted.clone();
         }
-        self.pods.insert(entry.pod.uid().clone(), tracked);
+        self.last_progress = inputs.now;
+        names
     }
 
-    /// Judges the pods that came after the plan, or that it no longer holds for.
+    /// Lets go of a node. Returns the workloads that cannot be whole until it is back, and the pods that each had.
+    pub fn remove(&mut self, name: &Str) -> Vec<(WorkloadId, u32)> {
+        let recorded = self.nodes.remove(name).into_iter().flat_map(|node| node.wanted.replacements);
+        self.names.remove(name);
+        self.outstanding.retain(|(item, _)| item.node != name);
+        let pods = self.pods.extract_if(.., |_, pod| pod.pod().node() == name).map(|(_, pod)| pod).collect_vec();
+        for pod in pods.iter().filter(|pod| pod.plan.stops_with_node() && pod.pod().is_healthy()) {
+            // From now on it counts as down, as was planned, so the other nodes do not wait for it.
+            self.baselines.get_mut(&pod.plan.workload).into_iter().for_each(|baseline| baseline.stranded += 1);
+        }
+        let ids =
+            pods.into_iter().map(|pod| pod.plan.workload).chain(recorded.map(|awaited| awaited.workload)).unique();
+        let own = ids.filter_map(|id| Some((self.baselines.get(&id)?.clone(), id))).collect_vec();
+        self.sizes.extend(own.iter().map(|(baseline, id)| (id.clone(), baseline.size)));
+        let recorded = self.nodes.values().flat_map(|node| &node.wanted.replacements).map(|awaited| &awaited.workload);
+        let in_hand: HashSet<_> = self.pods.values().map(|pod| &pod.plan.workload).chain(recorded).collect();
+        self.baselines.retain(|id, _| in_hand.contains(id));
+        own.into_iter()
+            .filter(|(baseline, _)| baseline.recovers_with_the_node)
+            .map(|(baseline, id)| (id, baseline.had))
+            .collect()
+    }
+
+    /// Plans again for pods that came after the plan, or that it no longer holds for.
     /// Returns whether some need a fresh look first.
     pub(super) fn take_in(&mut self, inputs: Inputs<'_>, consistency: Consistency) -> bool {
-        let mut strangers = HashSet::<Str>::new();
-        for name in self.names.clone() {
-            let Some(node) = inputs.snapshot.nodes.named(&name) else { continue };
-            let late: Vec<_> =
-                inputs.snapshot.pods.on_node(&name).filter(|pod| !self.pods.contains_key(pod.uid())).collect();
-            for pod in late {
+        let mut has_strangers = false;
+        for node in self.names.iter().filter_map(|name| inputs.snapshot.nodes.named(name)) {
+            let late = inputs.snapshot.pods.on_node(node.name()).filter(|pod| !self.pods.contains_key(pod.uid()));
+            for pod in late.collect_vec() {
                 let entry = PodPlan::new(inputs, pod, Record::in_force(node).as_ref());
-                if entry.role.is_work() || entry.is_left() {
-                    strangers.insert(pod.uid().clone());
-                    continue;
+                match entry.role.is_work() || entry.stops_with_node() {
+                    true => has_strangers = true,
+                    false => drop(self.pods.insert(pod.uid().clone(), Tracked::new(&entry))),
                 }
-                if entry.role == Role::Stay(Stay::Returned) {
-                    self.events.push(Outcome::Left(Stay::Returned.to_string()).event(pod));
-                    capacity::returned(&entry).put_in(&mut self.findings);
-                }
-                self.pods.insert(pod.uid().clone(), Tracked::new(&entry));
             }
         }
+        let is_in_doubt =
+            |pod: &Tracked| pod.is_open() && (pod.plan.objection.is_some() || pod.wait() == Some(&Wait::NewPlan));
         if consistency == Consistency::Watched {
-            return !strangers.is_empty() || self.pods.values().any(|pod| pod.has_lost_its_room(inputs.snapshot));
+            return has_strangers;
         }
-        let is_in_doubt = |pod: &Tracked| {
-            pod.veto.is_some() || consistency == Consistency::AfterPause || pod.has_lost_its_room(inputs.snapshot)
-        };
-        let to_judge_again = self.pods.iter().filter(|(_, pod)| pod.can_be_judged_again() && is_in_doubt(pod));
-        strangers.extend(to_judge_again.map(|(uid, _)| uid.clone()));
-        if !strangers.is_empty() {
-            self.judge(inputs, &strangers);
+        if has_strangers || consistency == Consistency::AfterPause || self.pods.values().any(is_in_doubt) {
+            self.follow(inputs, &Planner::new(inputs).knowing(&self.sizes).plan(&self.names()));
         }
         false
     }
 
-    fn judge(&mut self, inputs: Inputs<'_>, uids: &HashSet<Str>) {
-        let plan = Planner::new(inputs).plan(&self.names);
-        // A newcomer can need a pod of a later stage to move first.
+    /// Puts a plan in place of the last one, for every pod that it is not too late for.
+    fn follow(&mut self, inputs: Inputs<'_>, plan: &Plan) {
+        let in_hand: HashSet<_> = self.baselines.keys().cloned().collect();
+        for (id, new) in &plan.workloads {
+            let baseline = self.baselines.entry(id.clone()).or_insert_with(|| new.clone());
+            baseline.had = if new.is_excused {
+                new.had
+            } else {
+                baseline.had.max(new.had.min(inputs.snapshot.wanted(id).unwrap_or(new.had)))
+            };
+            baseline.foreseen = baseline.foreseen.max(new.foreseen);
+            baseline.is_excused |= new.is_excused;
+            baseline.recovers_with_the_node |= new.recovers_with_the_node;
+        }
+        // The new plan's rounds come after those that have been taken.
+        let taken =
+            self.pods.values().filter(|pod| pod.began.is_some()).filter_map(|pod| pod.plan.step).max().unwrap_or(0);
+        let (mut replanned, mut strangers) = (HashSet::new(), Vec::new());
         for entry in &plan.pods {
-            if let Some(tracked) = self.pods.get_mut(entry.pod.uid()) {
-                tracked.entry.rank.stage = tracked.entry.rank.stage.min(entry.rank.stage);
-            }
-        }
-        for entry in plan.pods.iter().filter(|entry| uids.contains(entry.pod.uid())) {
             let uid = entry.pod.uid();
-            let was_stranded = self.pods.get(uid).is_some_and(Tracked::is_stranded);
-            let is_known_workload = self.workloads.contains_key(&entry.workload);
+            let tracked = self.pods.get(uid);
+            let was_lost = tracked.is_some_and(|pod| pod.plan.is_lost());
             match self.pods.get_mut(uid) {
-                Some(tracked) if !entry.role.stays() => {
-                    (tracked.entry, tracked.planned) = (entry.clone(), entry.clone())
+                Some(tracked) if !tracked.is_open() => continue,
+                // A webhook that holds a pod may have taken it out of its workload.
+                Some(tracked)
+                    if !tracked.is_untouched()
+                        || tracked.plan.workload != entry.workload && tracked.hold().is_some() =>
+                {
+                    let is_judged_as_itself = tracked.plan.workload == entry.workload;
+                    tracked.plan.reported = entry.reported.clone();
+                    tracked.plan.objection = entry.objection.clone().filter(|_| is_judged_as_itself);
+                    tracked.plan.waives_pdb |= entry.waives_pdb;
+                    replanned.extend(is_judged_as_itself.then_some(uid));
                 }
-                _ => self.track(inputs, &plan, entry),
+                known => {
+                    let step = entry.step.map(|step| step + taken);
+                    match known {
+                        Some(tracked) => tracked.plan = PodPlan { step, ..entry.clone() },
+                        None => {
+                            self.pods.insert(uid.clone(), Tracked::new(&PodPlan { step, ..entry.clone() }));
+                            strangers.push(entry);
+                        }
+                    }
+                    if let Some(baseline) =
+                        self.baselines.get_mut(&entry.workload).filter(|_| in_hand.contains(&entry.workload))
+                    {
+                        baseline.stranded =
+                            (baseline.stranded + u32::from(entry.is_lost())).saturating_sub(was_lost.into());
+                    }
+                    if let Some(node) = self.nodes.get_mut(entry.pod.node()).filter(|_| entry.role.is_work()) {
+                        node.expect(inputs, entry);
+                    }
+                    replanned.insert(uid);
+                }
             }
-            let findings: Vec<_> = plan.findings.iter().filter(|finding| finding.concerns(uid)).collect();
-            self.findings.retain(|finding| !finding.concerns(uid));
-            self.findings.extend(findings.iter().copied().cloned());
-            self.expect_returns(entry);
             let Some(tracked) = self.pods.get_mut(uid) else { continue };
-            tracked.note_room(inputs.snapshot);
-            tracked.heed(findings.into_iter().find(|finding| finding.is_open()));
-            if let Some(workload) = self.workloads.get_mut(&entry.workload).filter(|_| is_known_workload) {
-                workload.stranded =
-                    (workload.stranded + u32::from(tracked.is_stranded())).saturating_sub(was_stranded.into());
+            tracked.follow_phase(inputs);
+            if tracked.wait.take_if(|(wait, _)| *wait == Wait::NewPlan).is_some() {
+                tracked.replanned = Some(inputs.now);
             }
         }
+        strangers.into_iter().for_each(|entry| self.greet(entry));
+        let is_replanned = |finding: &crate::plan::Finding| match &finding.pod {
+            Some(pod) => replanned.contains(&pod.uid),
+            None => finding.node.as_ref().is_some_and(|node| self.names.contains(node)),
+        };
+        self.findings.retain(|finding| !is_replanned(finding));
+        self.findings.extend(plan.findings.iter().filter(|finding| is_replanned(finding)).cloned());
         self.update_records(inputs);
     }
 
-    /// A successor has come although nothing foretold it. This one is judged, and the next will be left.
-    fn expect_returns(&mut self, entry: &PodPlan) {
+    fn greet(&mut self, entry: &PodPlan) {
         let (node, workload) = (entry.pod.node(), &entry.workload);
-        let own: Vec<_> =
-            self.pods.values().filter(|pod| pod.entry.workload == *workload && pod.entry.pod.node() == node).collect();
-        if let Some(state) = self.nodes.get_mut(node).filter(|_| own.iter().any(|pod| pod.was_asked())) {
-            let originals = state.wanted.returning.entry(workload.uid.clone()).or_default();
-            originals.extend(own.iter().map(|pod| pod.entry.pod.uid().clone()));
+        if entry.role == Role::Stay(Stay::Returned) {
+            self.events.push(Outcome::Left(Stay::Returned.to_string()).event(&entry.pod));
+        }
+        // A successor has come although nothing foretold it. This one is judged, and the next will be left.
+        let own = || self.pods.values().filter(|pod| pod.plan.workload == *workload && pod.pod().node() == node);
+        let is_successor = entry.role.is_work() && !self.known_pods.is_empty() && own().any(Tracked::may_be_evicted);
+        if let Some(state) = self.nodes.get_mut(node).filter(|_| is_successor) {
+            state
+                .wanted
+                .returning
+                .entry(workload.uid.clone())
+                .or_default()
+                .extend(own().map(|pod| pod.pod().uid().clone()));
         }
     }
-
-    pub(super) fn update_records(&mut self, inputs: Inputs<'_>) {
-        for (name, node) in &mut self.nodes {
-            let pods = || self.pods.values().filter(|pod| pod.entry.pod.node() == name);
-            let uids = |is_wanted: fn(&Tracked) -> bool| {
-                pods().filter(|pod| is_wanted(pod)).map(|pod| pod.entry.pod.uid().clone()).collect()
-            };
-            let record = &mut node.wanted;
-            record.left = uids(|pod| matches!(pod.outcome, Some(Outcome::Left(_))) && !pod.entry.role.is_routine());
-            record.unconfirmed = uids(|pod| matches!(pod.outcome, Some(Outcome::Unconfirmed(_))));
-            record.volumes.extend(completion::unused_volumes(inputs.snapshot, name).cloned());
-            let moved = pods().filter(|pod| pod.planned.moves() && pod.planned.workload.is_replicated());
-            let earlier = record.replacements.iter().map(|awaited| &awaited.workload);
-            let ids: BTreeSet<_> = moved.map(|pod| &pod.planned.workload).chain(earlier).collect();
-            let awaited = ids.into_iter().filter_map(|id| {
-                let plan = self.workloads.get(id).filter(|plan| plan.had > 0)?;
-                Some(Awaited { workload: id.clone(), ready: plan.had, stranded: plan.stranded })
-            });
-            record.replacements = awaited.collect();
-        }
-    }
-}
-
-pub(super) fn objection(finding: &Finding) -> String {
-    format!("{}: {}", finding.code, finding.message)
 }

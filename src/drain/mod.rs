@@ -5,55 +5,36 @@ mod answer;
 pub mod comeback;
 pub mod completion;
 mod decide;
+mod eviction;
 mod explain;
+mod fit;
 mod intake;
+mod observe;
+mod records;
+mod request;
 mod requeue;
 pub mod surge;
-mod tally;
 mod tracked;
+pub mod verdict;
 pub mod verify;
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
-use crate::event::{Event, EventKind};
-use crate::plan::{Finding, Inputs, Plan, Role, WorkloadPlan};
-use crate::snapshot::{Key, Pod, Str, WorkloadId};
-use crate::stored::{PodRecord, Record, Release};
-use crate::text::elapsed;
+use crate::event::Event;
+use crate::plan::{Baseline, Census, Finding, Inputs};
+use crate::snapshot::{Key, Str, WorkloadId};
 
-pub use answer::{Answer, Refusal, Refuser};
 use completion::{Awaits, Outstanding};
+use eviction::PdbState;
+use records::NodeState;
+pub use request::*;
 use requeue::Requeues;
-use tracked::Tracked;
 pub use tracked::{Outcome, PodResult};
-
-/// An eviction that the watch has not shown by then means that the watch has gone silent.
-const WATCH_PATIENCE: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Debug)]
-pub enum Command {
-    Pod(Arc<Pod>, Request),
-    Record(Str, PodRecord),
-    /// Evicts a replacement that has no node, for the drain of this node and this workload.
-    Requeue(Str, WorkloadId, Arc<Pod>),
-}
-
-#[derive(Clone, Debug, strum::IntoStaticStr)]
-pub enum Request {
-    SaveManifest,
-    /// A dry run of the eviction, to hear from webhooks before a surge changes anything.
-    Probe,
-    Release(WorkloadId, Release),
-    /// Only if these pods, read afresh, are still ready.
-    Evict {
-        witnesses: Vec<Arc<Pod>>,
-    },
-    Undo,
-}
+use tracked::{Phase, Tracked, Wait};
 
 /// How the snapshot of a step came about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,229 +50,152 @@ pub enum Consistency {
 pub struct Step {
     pub commands: Vec<Command>,
     pub wants_fresh_look: bool,
-    pub ending: Option<Ending>,
+    /// The nodes on which there is nothing more to do.
+    pub ended: Vec<(Str, Ending)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Drained,
     /// All that could be done is done, and some pods remain.
     Stuck,
-    Uncordoned(Str),
+    Uncordoned,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Patience {
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Manner {
     pub wait_ready: bool,
-    /// Load balancers need until then to let go of the nodes.
-    pub not_before: Timestamp,
+    /// Each node ends by itself, as in a roll. Otherwise they end together.
+    pub ends_singly: bool,
+    /// A node is on its way back, which may clear a blocker, so a blocked pod does not end its node yet.
+    pub expects_relief: bool,
+    pub deadline: Option<Deadline>,
+}
+
+/// When the nodes die, whatever the drain does.
+#[derive(Clone, Copy, Debug)]
+pub struct Deadline {
+    /// Every pod is to have stopped by then.
+    pub stop_by: Timestamp,
+    /// A pod whose time has come is deleted, past its PDB.
+    pub deletes: bool,
 }
 
 #[derive(Default)]
-struct NodeState {
-    wanted: PodRecord,
-    written: PodRecord,
-    is_writing: bool,
-    refusal: Option<(String, Timestamp)>,
-    is_deleted: bool,
-}
-
-/// What we have done to a PDB that its status may not show yet.
-#[derive(Default)]
-struct BudgetState {
-    spent_at_revision: (u64, i32),
-    /// While it stays shut, it is not asked again before this.
-    quiet_until: Timestamp,
-}
-
 pub struct Drain {
-    names: Vec<Str>,
+    pub manner: Manner,
+    names: BTreeSet<Str>,
     nodes: BTreeMap<Str, NodeState>,
     pods: BTreeMap<Str, Tracked>,
-    workloads: BTreeMap<WorkloadId, WorkloadPlan>,
-    pdbs: HashMap<Key, BudgetState>,
+    baselines: BTreeMap<WorkloadId, Baseline>,
+    /// How many pods the workloads of nodes that have ended had.
+    sizes: HashMap<WorkloadId, u32>,
+    /// The UIDs of pods that are no successor to one that has none yet.
+    known_pods: HashSet<Str>,
+    pdbs: HashMap<Key, PdbState>,
     requeues: HashMap<WorkloadId, Requeues>,
-    patience: Patience,
-    /// The plan's open blockers, and what has arisen since.
+    /// The plans' open blockers, and what has arisen since.
     findings: Vec<Finding>,
     events: Vec<Event>,
     outstanding: Vec<(Outstanding, Timestamp)>,
     last_progress: Timestamp,
 }
 
+fn after(now: Timestamp, delay: Duration) -> Timestamp {
+    now.checked_add(delay).unwrap_or(Timestamp::MAX)
+}
+
 impl Drain {
-    pub fn new(inputs: Inputs<'_>, plan: &Plan, patience: Patience) -> Self {
-        let earlier = |record: &Option<Record>| record.as_ref().map(|record| record.pods.clone()).unwrap_or_default();
-        let state = |record| NodeState { wanted: earlier(record), ..NodeState::default() };
-        let mut drain = Self {
-            names: plan.node_names(),
-            nodes: plan.nodes.iter().map(|entry| (entry.node.name().clone(), state(&entry.record))).collect(),
-            pods: BTreeMap::new(),
-            workloads: plan.workloads.clone(),
-            pdbs: HashMap::new(),
-            requeues: HashMap::new(),
-            patience,
-            findings: plan.findings.iter().filter(|finding| finding.is_open()).cloned().collect(),
-            events: Vec::new(),
-            outstanding: Vec::new(),
-            last_progress: inputs.now,
-        };
-        plan.pods.iter().for_each(|entry| drain.track(inputs, plan, entry));
-        drain.update_records(inputs);
-        drain.nodes.values_mut().for_each(|node| node.written = node.wanted.clone());
-        drain
-    }
-
-    /// What must be on a node, with its cordon, before the first step.
-    pub fn record_for(&self, node: &str) -> PodRecord {
-        self.nodes.get(node).map(|state| state.wanted.clone()).unwrap_or_default()
-    }
-
-    pub fn set_patience(&mut self, patience: Patience) {
-        self.patience = patience;
+    pub fn new(manner: Manner) -> Self {
+        Self { manner, ..Self::default() }
     }
 
     pub fn step(&mut self, inputs: Inputs<'_>, consistency: Consistency) -> Step {
         if let Some(name) = self.observe_nodes(inputs) {
-            return Step { ending: Some(Ending::Uncordoned(name)), ..Step::default() };
+            return Step { ended: vec![(name, Ending::Uncordoned)], ..Step::default() };
         }
-        let has_strangers = self.take_in(inputs, consistency);
         let is_watch_silent = self.observe_pods(inputs, consistency);
-        let mut commands = self.decide(inputs);
-        let replacements = completion::replacements(inputs, &self.records());
+        let has_strangers = self.take_in(inputs, consistency);
+        self.find_successors(inputs);
+        let census = Census::new(inputs);
+        let mut commands = self.decide(&census, consistency);
+        let replacements = self.awaited_replacements(&census);
         commands.extend(self.requeue(inputs, &replacements));
         self.observe_outstanding(inputs, replacements);
-        let is_settled = commands.is_empty()
-            && !self.is_requeueing()
-            && inputs.now >= self.patience.not_before
-            && self.pods.values().all(|pod| pod.outcome.is_some() || pod.is_stuck())
-            && self.outstanding.is_empty();
-        if is_settled {
+        let settled = self.settled_nodes(inputs.now);
+        if !settled.is_empty() {
             self.update_records(inputs);
         }
         commands.extend(self.record_writes(inputs.now));
-        let is_settled = is_settled && self.is_recorded();
-        let is_drained = self.pods.values().all(|pod| pod.outcome.as_ref().is_some_and(Outcome::is_success));
-        let ending = if is_drained { Ending::Drained } else { Ending::Stuck };
-        Step {
-            commands,
-            wants_fresh_look: consistency == Consistency::Watched && (is_settled || has_strangers || is_watch_silent),
-            ending: (consistency != Consistency::Watched && is_settled).then_some(ending),
+        let is_recorded = settled.iter().all(|(name, _)| self.nodes.get(name).is_none_or(NodeState::is_recorded));
+        let ended = if is_recorded { settled } else { Vec::new() };
+        let is_in_doubt = self.pods.values().any(|pod| pod.wait() == Some(&Wait::NewPlan));
+        match consistency {
+            Consistency::Watched => {
+                let wants_fresh_look = !ended.is_empty() || has_strangers || is_watch_silent || is_in_doubt;
+                Step { commands, wants_fresh_look, ended: Vec::new() }
+            }
+            Consistency::Fresh | Consistency::AfterPause => Step { commands, wants_fresh_look: false, ended },
         }
     }
 
-    /// Returns a node that somebody has put back in service.
-    fn observe_nodes(&mut self, inputs: Inputs<'_>) -> Option<Str> {
-        for (name, state) in &mut self.nodes {
-            match inputs.snapshot.nodes.named(name) {
-                Some(node) if Record::holds(node) => {}
-                Some(_) => return Some(name.clone()),
-                None if state.is_deleted => {}
-                None => {
-                    state.is_deleted = true;
-                    self.events.push(Event::on_node(
-                        EventKind::Notice,
-                        name,
-                        "the Node was deleted, so it counts as drained",
-                    ));
-                }
+    fn settled_nodes(&self, now: Timestamp) -> Vec<(Str, Ending)> {
+        let mut busy: HashSet<_> = self.outstanding.iter().map(|(item, _)| &item.node).collect();
+        let mut stuck = HashSet::new();
+        for pod in self.pods.values() {
+            match pod.outcome() {
+                Some(outcome) if outcome.is_success() => {}
+                Some(_) => drop(stuck.insert(pod.pod().node())),
+                None if pod.is_blocked() && !self.manner.expects_relief => drop(stuck.insert(pod.pod().node())),
+                None => drop(busy.insert(pod.pod().node())),
             }
         }
-        None
+        let is_settled =
+            |(name, node): &(&Str, &NodeState)| !busy.contains(name) && now >= node.not_before && !self.is_requeueing();
+        let ending = |name| if stuck.contains(name) { Ending::Stuck } else { Ending::Drained };
+        let settled = self.nodes.iter().filter(is_settled).map(|(name, _)| (name.clone(), ending(name))).collect_vec();
+        if self.manner.ends_singly || settled.len() == self.nodes.len() { settled } else { Vec::new() }
     }
 
-    /// Returns whether an eviction has gone unseen for too long.
-    fn observe_pods(&mut self, inputs: Inputs<'_>, consistency: Consistency) -> bool {
-        let mut is_watch_silent = false;
-        let mut ended = Vec::new();
-        for (uid, tracked) in self.pods.iter_mut().filter(|(_, tracked)| !tracked.has_ended_well()) {
-            let meta = &tracked.entry.pod.metadata;
-            let Some(pod) = inputs.snapshot.pods.get(&meta.namespace, &meta.name).filter(|pod| pod.uid() == uid) else {
-                ended.push((uid.clone(), if tracked.was_asked() { Outcome::Evicted } else { Outcome::Gone }));
-                continue;
-            };
-            if self.nodes.get(pod.node()).is_none_or(|node| node.is_deleted) {
-                ended.push((uid.clone(), Outcome::Unconfirmed("its Node was deleted".into())));
-                continue;
-            }
-            if tracked.entry.role != Role::Unconfirmed
-                && (!Arc::ptr_eq(pod, &tracked.entry.pod) || pod.is_terminating())
-            {
-                tracked.entry.pod = pod.clone();
-                tracked.entry.role = Role::of(inputs, pod, &tracked.entry.workload, None);
-            }
-            let is_unseen =
-                !pod.is_terminating() && tracked.accepted.is_some_and(|at| elapsed(at, inputs.now) > WATCH_PATIENCE);
-            is_watch_silent |= is_unseen;
-            if is_unseen && consistency != Consistency::Watched {
-                tracked.accepted = None;
-            }
-            let is_in_grace = pod.metadata.deletion_timestamp.is_some_and(|deadline| inputs.now < deadline);
-            if is_in_grace || tracked.entry.role == Role::AwaitCompletion {
-                self.last_progress = inputs.now;
-            }
-        }
-        ended.into_iter().for_each(|(uid, outcome)| self.end(inputs, &uid, outcome));
-        is_watch_silent
-    }
-
-    fn records(&self) -> Vec<(&Str, &PodRecord)> {
-        self.nodes.iter().filter(|(_, state)| !state.is_deleted).map(|(name, state)| (name, &state.wanted)).collect()
+    fn awaited_replacements(&self, census: &Census<'_>) -> Vec<Outstanding> {
+        let is_down = |pod: &&Tracked| pod.began.is_some() && pod.plan.replacement.comes();
+        let taken_down = self.pods.values().filter(is_down).into_group_map_by(|pod| &pod.plan.workload);
+        // A node that ends by itself does not wait for the pods that other nodes lost after its own.
+        let later = |node: &Str, id: &WorkloadId| {
+            let pods = taken_down.get(id).filter(|_| self.manner.ends_singly).map_or(&[][..], Vec::as_slice);
+            let own_last = pods.iter().filter(|pod| pod.pod().node() == node).filter_map(|pod| pod.began).max();
+            pods.iter().filter(|pod| own_last.is_some() && pod.began > own_last).count() as u32
+        };
+        completion::replacements(census.inputs, &self.records(), |pod| census.standing(pod), later)
     }
 
     fn observe_outstanding(&mut self, inputs: Inputs<'_>, replacements: Vec<Outstanding>) {
         let mut current = completion::volumes(inputs, &self.records());
-        if self.patience.wait_ready {
-            // The drain has failed for a workload with a stuck pod, and waiting would not change that.
-            let stuck: Vec<_> =
-                self.pods.values().filter(|pod| pod.is_stuck()).map(|pod| &pod.entry.workload).collect();
-            let is_stuck = |item: &Outstanding| matches!(&item.what, Awaits::Replacements(id) if stuck.contains(&id));
+        if self.manner.wait_ready {
+            // The drain has failed for a workload with a blocked pod, and waiting would not change that.
+            let stuck: HashSet<_> =
+                self.pods.values().filter(|pod| pod.is_blocked()).map(|pod| &pod.plan.workload).collect();
+            let is_stuck = |item: &Outstanding| matches!(&item.what, Awaits::Replacements(id) if stuck.contains(id));
             current.extend(replacements.into_iter().filter(|item| !is_stuck(item)));
         }
+        let key = |item: &Outstanding| (item.node.clone(), item.what.clone());
         let before: HashMap<_, _> =
-            self.outstanding.drain(..).map(|(item, since)| (item.what, (item.missing, since))).collect();
+            self.outstanding.drain(..).map(|(item, since)| (key(&item), (item.missing, since))).collect();
         let missing_now: u32 = current.iter().map(|item| item.missing).sum();
-        if missing_now < before.values().map(|(missing, _)| missing).sum() || inputs.now < self.patience.not_before {
+        let is_pausing = self.nodes.values().any(|node| inputs.now < node.not_before);
+        if missing_now < before.values().map(|(missing, _)| missing).sum() || is_pausing {
             self.last_progress = inputs.now;
         }
-        let since = |item: &Outstanding| before.get(&item.what).map_or(inputs.now, |&(_, since)| since);
+        let since = |item: &Outstanding| before.get(&key(item)).map_or(inputs.now, |&(_, since)| since);
         self.outstanding = current.into_iter().map(|item| (item.clone(), since(&item))).collect();
     }
 
-    fn end(&mut self, inputs: Inputs<'_>, uid: &str, outcome: Outcome) {
-        let Some(tracked) = self.pods.get_mut(uid) else { return };
-        // An earlier run may have evicted it, in the belief that it would be replaced.
-        let was_counted_on = || {
-            let (entry, id) = (&tracked.entry, &tracked.entry.workload);
-            let awaited = self.workloads.get(id).map_or(0, |plan| plan.had.saturating_sub(plan.stranded));
-            let is_short = completion::shortfall(inputs.snapshot, id, awaited, Pod::is_ready) > 0;
-            !tracked.planned.moves() && entry.needs_confirmed_stop(inputs.snapshot) && is_short
-        };
-        let is_stranded = matches!(outcome, Outcome::Unconfirmed(_)) && (was_counted_on() || tracked.write_off(inputs));
-        self.events.push(outcome.event(&tracked.entry.pod));
-        if outcome.is_success() {
-            self.findings.retain(|finding| !(finding.is_open() && finding.concerns(uid)));
-        }
-        tracked.finish(outcome, inputs.now);
-        if is_stranded {
-            self.workloads.entry(tracked.entry.workload.clone()).or_default().stranded += 1;
-            self.update_records(inputs);
-        }
-        self.last_progress = inputs.now;
+    pub fn names(&self) -> Vec<Str> {
+        self.names.iter().cloned().collect()
     }
 
-    fn record_writes(&mut self, now: Timestamp) -> Vec<Command> {
-        let is_due = |node: &NodeState| node.refusal.as_ref().is_none_or(|(_, retry_at)| *retry_at <= now);
-        let due = self.nodes.iter_mut().filter(|(_, node)| !node.is_recorded() && !node.is_writing && is_due(node));
-        let write = |(name, node): (&Str, &mut NodeState)| {
-            node.is_writing = true;
-            Command::Record(name.clone(), node.wanted.clone())
-        };
-        due.map(write).collect()
-    }
-
-    fn is_recorded(&self) -> bool {
-        self.nodes.values().all(NodeState::is_recorded)
+    pub fn sizes(&self) -> &HashMap<WorkloadId, u32> {
+        &self.sizes
     }
 
     pub fn take_events(&mut self) -> Vec<Event> {
@@ -308,29 +212,20 @@ impl Drain {
 
     /// Whether something that we have set going has still to show.
     pub fn expects_change(&self) -> bool {
-        !self.outstanding.is_empty() || self.pods.values().any(|pod| pod.outcome.is_none() && pod.is_leaving())
+        !self.outstanding.is_empty() || self.pods.values().any(|pod| matches!(pod.phase, Phase::Stopping { .. }))
     }
 
-    /// Whether a pod may be out of its ReplicaSet, and so need putting back if the drain stops here.
-    pub fn may_have_released(&self) -> bool {
-        self.pods.values().any(|pod| !pod.is_leaving() && (pod.is_surged || pod.entry.pod.is_released()))
-    }
-
-    /// The workloads that cannot be whole again until the nodes are back, and the pods that each had.
-    pub fn waiting_for_the_nodes(&self) -> Vec<(WorkloadId, u32)> {
-        self.workloads
-            .iter()
-            .filter(|(_, plan)| plan.recovers_with_the_node)
-            .map(|(id, plan)| (id.clone(), plan.had))
-            .collect()
-    }
-}
-
-impl NodeState {
-    fn is_recorded(&self) -> bool {
-        self.is_deleted || self.wanted == self.written
+    /// Whether a pod may be out of its ReplicaSet or its Services, and so need putting back if the drain stops here.
+    pub fn may_need_undoing(&self) -> bool {
+        let is_going = |pod: &Tracked| {
+            matches!(pod.phase, Phase::Stopping { .. } | Phase::Ended(Outcome::Evicted | Outcome::Gone))
+        };
+        self.pods.values().any(|pod| {
+            !is_going(pod)
+                && (pod.began.is_some()
+                    || pod.refused.is_some()
+                    || pod.pod().is_released()
+                    || pod.pod().is_out_of_service())
+        })
     }
 }
-
-#[cfg(test)]
-mod simulation;

@@ -7,10 +7,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::completion::{Awaits, Outstanding};
-use super::{Answer, Command, Drain, Refusal};
+use super::{Answer, Command, Drain, Eviction, Refusal};
 use crate::event::{Event, EventKind};
 use crate::placement::AffinityTerms;
 use crate::plan::Inputs;
@@ -31,18 +32,18 @@ pub(super) struct Requeues {
 
 /// One is enough: once its successor has a node, the scheduler turns to the others by itself.
 fn forgotten<'a>(snapshot: &'a Snapshot, id: &WorkloadId) -> Option<&'a Arc<Pod>> {
-    let lacked_company = |pod: &Pod| pod.unschedulable().is_some_and(|why| why.contains("pod affinity rules"));
+    let lacked_affinity = |pod: &Pod| pod.unschedulable().is_some_and(|why| why.contains("pod affinity rules"));
     let members = snapshot.members(id);
-    let refused = members.into_iter().filter(|pod| pod.is_live() && lacked_company(pod));
-    refused.min_by_key(|pod| (pod.ordinal(), pod.key())).filter(|pod| {
-        AffinityTerms::of_its_kind(snapshot, pod).is_some_and(|company| company.placed().next().is_none())
-    })
+    let refused = members.into_iter().filter(|pod| pod.is_live() && lacked_affinity(pod));
+    refused
+        .min_by_key(|pod| (pod.ordinal(), pod.key()))
+        .filter(|pod| AffinityTerms::of_its_kind(snapshot, pod).is_some_and(|terms| terms.placed().next().is_none()))
 }
 
 impl Drain {
     pub(super) fn requeue(&mut self, inputs: Inputs<'_>, awaited: &[Outstanding]) -> Vec<Command> {
         let mut commands = Vec::new();
-        for item in awaited {
+        for item in awaited.iter().unique_by(|item| &item.what) {
             let Awaits::Replacements(id) = &item.what else { continue };
             let Some(pod) = forgotten(inputs.snapshot, id) else { continue };
             let state = self
@@ -50,7 +51,8 @@ impl Drain {
                 .entry(id.clone())
                 .or_insert(Requeues { next_at: Some(inputs.now), ..Requeues::default() });
             if state.done < MOST_TRIES && state.next_at.take_if(|at| *at <= inputs.now).is_some() {
-                commands.push(Command::Requeue(item.node.clone(), id.clone(), pod.clone()));
+                let eviction = Eviction { by_deletion: inputs.settings.disable_eviction, ..Eviction::default() };
+                commands.push(Command::Requeue(item.node.clone(), id.clone(), pod.clone(), eviction));
             }
         }
         commands
@@ -63,7 +65,7 @@ impl Drain {
                 state.refused += 1;
                 (state.refused == 1).then(|| format!("has no node yet, and could not be replaced: {message}"))
             }
-            Answer::Done | Answer::Saved(_) => {
+            _ => {
                 (state.done, state.refused) = (state.done + 1, 0);
                 Some("had no node yet, and was replaced so that the scheduler tries again".to_owned())
             }
@@ -99,10 +101,10 @@ mod tests {
 
     #[test]
     fn only_a_pod_that_its_departed_kind_kept_out_is_replaced() {
-        let for_company = "2 node(s) didn't match pod affinity rules";
-        assert!(is_replaced("web", for_company, ""));
-        assert!(!is_replaced("web", for_company, "a"), "a sibling still has a node");
-        assert!(!is_replaced("cache", for_company, ""), "it waits for another app");
+        let for_affinity = "2 node(s) didn't match pod affinity rules";
+        assert!(is_replaced("web", for_affinity, ""));
+        assert!(!is_replaced("web", for_affinity, "a"), "a sibling still has a node");
+        assert!(!is_replaced("cache", for_affinity, ""), "it waits for another app");
         assert!(!is_replaced("web", "2 Insufficient cpu", ""));
         assert!(!is_replaced("web", "2 node(s) didn't match pod anti-affinity rules", ""));
     }

@@ -1,25 +1,42 @@
 //! When a released pod has been replaced, and when it is safe to hand it back.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
 
 use itertools::Itertools;
-use jiff::Timestamp;
 
-use crate::plan::{Inputs, PodPlan};
-use crate::snapshot::{Pod, Str};
+use crate::plan::{Health, Inputs, PodPlan};
+use crate::snapshot::{Pod, Str, WorkloadId};
 use crate::stored::{HASH_LABEL, Release, Stored};
-use crate::text::elapsed;
 
 pub enum NotYet {
     Starting,
     Hopeless(String),
 }
 
-pub(super) fn release(pod: &Pod, ready: u32, ready_elsewhere: u32, at: Timestamp) -> Option<Release> {
-    let set = pod.metadata.controller()?;
-    let hash = pod.metadata.labels.get(HASH_LABEL)?.into();
-    Some(Release { at, replica_set: set.name.clone(), replica_set_uid: set.uid.clone(), hash, ready, ready_elsewhere })
+/// What to write on a pod that is being released: all that finishing or undoing its surge needs.
+pub(super) fn note_for(
+    inputs: Inputs<'_>,
+    entry: &PodPlan,
+    draining: &BTreeSet<Str>,
+    is_up: impl Fn(&Pod) -> bool,
+) -> Option<Release> {
+    let (set, hash) = (entry.pod.metadata.controller()?, entry.pod.metadata.labels.get(HASH_LABEL)?);
+    let up = inputs.snapshot.pods_of(&entry.workload).into_iter().filter(|pod| is_up(pod)).collect_vec();
+    // Each pod that has been released before is due one elsewhere too.
+    let due_elsewhere = up.iter().filter(|pod| pod.is_released() || !draining.contains(pod.node())).count() as u32;
+    Some(Release {
+        at: inputs.now,
+        replica_set: set.name.clone(),
+        replica_set_uid: set.uid.clone(),
+        hash: hash.into(),
+        ready: up.len() as u32,
+        ready_elsewhere: due_elsewhere + 1,
+    })
+}
+
+pub(super) fn way_out(entry: &PodPlan) -> String {
+    format!("--no-surge={} evicts it without a surge", entry.workload.pattern())
 }
 
 pub fn note_on(pod: &Pod) -> Result<Release, String> {
@@ -32,23 +49,14 @@ pub fn note_on(pod: &Pod) -> Result<Release, String> {
 pub fn replacements(
     inputs: Inputs<'_>,
     entry: &PodPlan,
-    draining: &[Str],
+    draining: &BTreeSet<Str>,
     is_leaving: impl Fn(&Pod) -> bool,
 ) -> Result<Vec<Arc<Pod>>, NotYet> {
     let (snapshot, id) = (inputs.snapshot, &entry.workload);
     let release = note_on(&entry.pod).map_err(NotYet::Hopeless)?;
     let wanted = snapshot.wanted(id).ok_or_else(|| NotYet::Hopeless("its Deployment could not be read".into()))?;
-    let min_ready = snapshot.controller(id).map_or(0, |deployment| deployment.spec.min_ready_seconds);
-    // The time is stored in whole seconds, so it can be up to one early.
-    let has_proved_itself = |pod: &Pod| {
-        let since = pod.ready_condition().and_then(|ready| ready.last_transition_time);
-        min_ready == 0
-            || since.is_some_and(|since| elapsed(since, inputs.now) >= Duration::from_secs(u64::from(min_ready) + 1))
-    };
-    let available = snapshot
-        .members(id)
-        .into_iter()
-        .filter(|pod| inputs.is_serving(pod) && !is_leaving(pod) && has_proved_itself(pod));
+    let available =
+        snapshot.members(id).into_iter().filter(|pod| inputs.health(pod) == Health::Available && !is_leaving(pod));
     let (here, elsewhere): (Vec<_>, Vec<_>) = available.partition(|pod| draining.contains(pod.node()));
     let (count_here, count_elsewhere) = (here.len() as u32, elsewhere.len() as u32);
     if count_here + count_elsewhere >= release.ready.min(wanted)
@@ -65,18 +73,41 @@ pub fn replacements(
     Err(failure.map_or(NotYet::Starting, |cause| NotYet::Hopeless(cause.to_owned())))
 }
 
-/// A ReplicaSet with a pod too many deletes one. That is safe only if it would not miss this one.
-pub fn check_undo(inputs: Inputs<'_>, entry: &PodPlan) -> Result<Release, String> {
-    let snapshot = inputs.snapshot;
-    let release = note_on(&entry.pod)?;
-    let set = snapshot.replica_sets.get(&entry.pod.metadata.namespace, &release.replica_set);
-    let set = set.filter(|set| set.metadata.uid == release.replica_set_uid && !set.metadata.is_deleting());
-    let set = set.ok_or_else(|| format!("its ReplicaSet {} no longer exists", release.replica_set))?;
-    let ready = snapshot.pods.owned_by(&set.metadata.uid).filter(|pod| pod.is_ready() && !pod.is_released()).count();
-    if set.replicas() as usize > ready
-        || replacements(inputs, entry, std::slice::from_ref(entry.pod.node()), |_| false).is_ok()
-    {
-        return Ok(release);
-    }
-    Err(format!("its ReplicaSet {} would delete it, and no replacement is ready", release.replica_set))
+/// How a surge is undone.
+#[derive(Debug)]
+pub enum Undo {
+    HandBack(WorkloadId, Release),
+    /// Its ReplicaSet has gone in a rollout, and the Deployment has its pods without it.
+    Evict,
+    /// It is left serving, for this reason.
+    Unsafe(String),
+}
+
+/// A ReplicaSet with a pod too many deletes one. That is safe only if it would not miss this one, so each
+/// pod that is handed back counts for the next.
+pub fn undo<'p>(inputs: Inputs<'_>, released: &'p [Arc<Pod>]) -> Vec<(&'p Arc<Pod>, Undo)> {
+    let (snapshot, mut handed_back) = (inputs.snapshot, HashMap::<Str, u32>::new());
+    let mut judge = |pod: &Pod| {
+        let (id, release) = (snapshot.workload_of(pod), note_on(pod)?);
+        let wanted = snapshot.controller(&id).and(snapshot.wanted(&id)).ok_or("its Deployment no longer exists")?;
+        let available =
+            snapshot.members(&id).into_iter().filter(|pod| inputs.health(pod) == Health::Available).count() as u32;
+        let is_replaced = available >= release.ready.min(wanted);
+        let set = snapshot.replica_sets.get(&pod.metadata.namespace, &release.replica_set);
+        let Some(set) = set.filter(|set| set.metadata.uid == release.replica_set_uid && !set.metadata.is_deleting())
+        else {
+            let cause = format!("its ReplicaSet {} no longer exists, and no replacement is ready", release.replica_set);
+            return if is_replaced { Ok(Undo::Evict) } else { Err(cause) };
+        };
+        let ready =
+            snapshot.pods.owned_by(&set.metadata.uid).filter(|pod| pod.is_healthy() && !pod.is_released()).count()
+                as u32;
+        let earlier = handed_back.entry(set.metadata.uid.clone()).or_default();
+        if set.replicas() <= ready + *earlier && !is_replaced {
+            return Err(format!("its ReplicaSet {} would delete it, and no replacement is ready", release.replica_set));
+        }
+        *earlier += u32::from(pod.is_healthy());
+        Ok(Undo::HandBack(id, release))
+    };
+    released.iter().map(|pod| (pod, judge(pod).unwrap_or_else(Undo::Unsafe))).collect()
 }

@@ -1,16 +1,15 @@
 //! Where one pod stands.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::intake::objection;
 use super::{Refusal, Refuser, Request};
 use crate::event::{Event, EventKind};
-use crate::plan::{Finding, Inputs, PodPlan, Replacement, Role, surge};
-use crate::snapshot::{Key, Pod, Snapshot, Str, WorkloadId};
-use crate::text::elapsed;
+use crate::plan::ledger::{Hold, Reason};
+use crate::plan::{PodPlan, Role, surge};
+use crate::snapshot::{Pod, Str};
 
 const FAILURES_TO_BELIEVE: u32 = 3;
 
@@ -40,192 +39,151 @@ impl Outcome {
     }
 }
 
+/// What the server is known to have done with the pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    InPlace,
+    Released,
+    /// Its surge is being undone, after which it ends like this.
+    HandingBack(Outcome),
+    /// Until the proxies have had their time.
+    OutOfService {
+        until: Timestamp,
+    },
+    /// With when the server accepted our eviction, if it was ours.
+    Stopping {
+        evicted: Option<Timestamp>,
+    },
+    Ended(Outcome),
+}
+
 /// Why a pod is still there. `explain` puts it into words, from the cluster as it is then.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Wait {
-    Turn,
+    Ledger(Reason),
+    /// A PDB that an operator is expected to open.
+    Operator(Reason),
     LoadBalancers,
-    EarlierStage,
-    /// Its replacement must run near a pod of this workload, and all of those have yet to move.
-    AffinityTerms(WorkloadId),
-    Pace,
-    LastReady,
-    Pdb {
-        pdb: Key,
-        has_operator: bool,
-    },
+    Proxies,
+    /// Until other replacements have their nodes, it is not sure of one.
+    Scheduler,
+    /// Its plan no longer holds.
+    NewPlan,
     Refused,
-    Replacement,
     CannotSurge(surge::Refusal),
-    Stopping,
-    Completion,
     /// It needs consent that this run does not have.
     Blocked(String),
 }
 
-pub(super) struct Tracked {
-    pub entry: PodPlan,
-    /// The entry as it was first judged, for the report.
-    pub planned: PodPlan,
-    pub was_ready: bool,
-    /// The plan told of an outage for it.
-    pub may_go_dark: bool,
-    /// A blocker that a whole plan has found, and that nobody has accepted.
-    pub veto: Option<String>,
-    /// Its destination, where that was in service when it was judged.
-    room: Option<Str>,
-    /// With the revisions that it was decided on.
-    pub in_flight: Option<(Request, Vec<u64>)>,
-    pub accepted: Option<Timestamp>,
-    /// An eviction went unanswered, so it may have happened.
-    pub is_uncertain: bool,
-    pub refusal: Option<(Refusal, Retry)>,
-    pub attempts: u32,
-    pub is_probed: bool,
-    pub is_surged: bool,
-    /// How it ends once its surge has been undone.
-    pub after_undo: Option<Outcome>,
-    pub manifest: Option<PathBuf>,
-    pub wait: Option<(Wait, Timestamp)>,
-    pub outcome: Option<Outcome>,
-    pub ended: Option<Timestamp>,
+/// A request that has no answer yet.
+pub(super) struct Sent {
+    pub request: Request,
+    /// The resourceVersions of the pod's PDBs, then its own.
+    pub versions: Vec<u64>,
 }
 
-#[derive(Clone, Debug)]
-pub(super) struct Retry {
-    pub at: Timestamp,
-    /// The revisions of the pod and its PDBs. When they change, the answer may too.
-    pub seen: Vec<u64>,
+/// The last answers, where they were refusals.
+pub(super) struct Refused {
+    pub refusal: Refusal,
+    pub in_a_row: u32,
+    pub retry_at: Timestamp,
+    /// When these change, the answer may too.
+    pub versions: Vec<u64>,
+    /// An eviction went unanswered, so it may have happened.
+    pub may_have_passed: bool,
+}
+
+pub(super) struct Tracked {
+    /// With the pod as it was last seen.
+    pub plan: PodPlan,
+    /// When a new plan was last made for it.
+    pub replanned: Option<Timestamp>,
+    pub phase: Phase,
+    pub sent: Option<Sent>,
+    pub refused: Option<Refused>,
+    pub wait: Option<(Wait, Timestamp)>,
+    /// When the drain set it going.
+    pub began: Option<Timestamp>,
+    pub successor: Option<Arc<Pod>>,
+    pub manifest: Option<PathBuf>,
 }
 
 impl Tracked {
-    pub fn new(entry: &PodPlan) -> Self {
+    pub fn new(plan: &PodPlan) -> Self {
+        let phase = match plan.role {
+            Role::Stay(reason) if !plan.stops_with_node() => Phase::Ended(Outcome::Left(reason.to_string())),
+            _ => Phase::InPlace,
+        };
+        let plan = plan.clone();
         Self {
-            entry: entry.clone(),
-            planned: entry.clone(),
-            was_ready: entry.pod.is_ready(),
-            may_go_dark: false,
-            veto: None,
-            room: None,
-            in_flight: None,
-            accepted: None,
-            is_uncertain: false,
-            refusal: None,
-            attempts: 0,
-            is_probed: false,
-            is_surged: entry.pod.is_released(),
-            after_undo: None,
-            manifest: None,
+            plan,
+            replanned: None,
+            phase,
+            sent: None,
+            refused: None,
             wait: None,
-            outcome: match entry.role {
-                Role::Stay(reason) => Some(Outcome::Left(reason.to_string())),
-                _ => None,
-            },
-            ended: None,
+            began: None,
+            successor: None,
+            manifest: None,
         }
     }
 
-    pub fn heed(&mut self, blocker: Option<&Finding>) {
-        self.veto = blocker.map(objection);
-        // A pod that is left against a PDB is still no reason to call the node drained.
-        if let Some(veto) = self.veto.clone().filter(|_| self.entry.role.stays()) {
-            self.outcome = Some(Outcome::Failed(veto));
+    pub fn pod(&self) -> &Arc<Pod> {
+        &self.plan.pod
+    }
+
+    pub fn wait(&self) -> Option<&Wait> {
+        self.wait.as_ref().map(|(wait, _)| wait)
+    }
+
+    /// A pod that stays has one as long as nothing speaks against switching it off.
+    pub fn outcome(&self) -> Option<Outcome> {
+        match (&self.phase, self.plan.role) {
+            (Phase::Ended(outcome), _) => Some(outcome.clone()),
+            (_, Role::Stay(reason)) if self.wait.is_none() && self.plan.objection.is_none() => {
+                Some(Outcome::Left(reason.to_string()))
+            }
+            _ => None,
         }
     }
 
-    /// It will not be moved, unless the cluster changes.
-    pub fn is_barred(&self) -> bool {
-        self.outcome.as_ref().map_or(self.veto.is_some(), |outcome| !outcome.is_success())
+    pub fn is_open(&self) -> bool {
+        !matches!(self.phase, Phase::Ended(_))
     }
 
-    pub fn note_room(&mut self, snapshot: &Snapshot) {
-        self.room = self.entry.destination.clone().filter(|node| is_in_service(snapshot, node));
+    /// Nothing has been done to it, so a new plan can take the place of its old one.
+    pub fn is_untouched(&self) -> bool {
+        self.phase == Phase::InPlace && self.sent.is_none() && !self.may_be_evicted()
     }
 
-    /// Whether it must be judged again, as the node that the plan found for it has dropped out.
-    pub fn has_lost_its_room(&self, snapshot: &Snapshot) -> bool {
-        self.can_be_judged_again() && self.room.as_ref().is_some_and(|node| !is_in_service(snapshot, node))
+    /// This run has sent its eviction, and has not been refused.
+    pub fn may_be_evicted(&self) -> bool {
+        matches!(self.phase, Phase::Stopping { evicted: Some(_) } | Phase::Ended(Outcome::Evicted))
+            || self.sent.as_ref().is_some_and(|sent| matches!(sent.request, Request::Evict(_)))
+            || self.refused.as_ref().is_some_and(|refused| refused.may_have_passed)
     }
 
-    pub fn can_be_judged_again(&self) -> bool {
-        self.outcome.is_none() && !self.may_be_leaving() && !self.is_surged
-    }
-
-    pub fn is_evicting(&self) -> bool {
-        matches!(self.in_flight, Some((Request::Evict { .. }, _)))
-    }
-
-    pub fn was_asked(&self) -> bool {
-        self.accepted.is_some() || self.is_uncertain || self.is_evicting()
-    }
-
-    /// It is certain to go, or has gone.
-    pub fn is_leaving(&self) -> bool {
-        self.accepted.is_some()
-            || self.entry.pod.is_terminating()
-            || matches!(self.outcome, Some(Outcome::Evicted | Outcome::Gone))
-    }
-
-    /// Nothing may count on it any more.
-    pub fn may_be_leaving(&self) -> bool {
-        self.is_leaving() || self.was_asked()
-    }
-
-    /// It is out of its ReplicaSet, or a request that leads there is under way.
-    pub fn is_out_or_going_out(&self) -> bool {
-        self.entry.pod.is_released() || matches!(self.in_flight, Some((Request::Probe | Request::Release(..), _)))
-    }
-
-    /// How long it has been waiting for its replacement.
-    pub fn waited(&self, now: Timestamp) -> Duration {
-        match self.wait {
-            Some((Wait::Replacement, since)) => elapsed(since, now),
-            _ => Duration::ZERO,
-        }
+    pub fn is_blocked(&self) -> bool {
+        matches!(self.wait(), Some(Wait::Blocked(_)))
     }
 
     /// The server has failed on it so often that the failure is the answer.
     pub fn is_failing(&self) -> bool {
-        self.attempts >= FAILURES_TO_BELIEVE
-            && self.refusal.as_ref().is_some_and(|(refusal, _)| refusal.by == Refuser::Fault)
+        self.refused.as_ref().is_some_and(|it| it.refusal.by == Refuser::Fault && it.in_a_row >= FAILURES_TO_BELIEVE)
     }
 
-    pub fn has_ended_well(&self) -> bool {
-        self.outcome.as_ref().is_some_and(Outcome::is_success)
-    }
-
-    pub fn is_stuck(&self) -> bool {
-        matches!(self.wait, Some((Wait::Blocked(_), _)))
-    }
-
-    /// Somebody else decides when it goes, and may be waiting for the other pods to go first.
-    pub fn is_out_of_our_hands(&self) -> bool {
-        let is_refused = self.refusal.as_ref().is_some_and(|(refusal, _)| refusal.by.is_lasting());
-        is_refused
-            || self.is_failing()
-            || matches!(self.wait, Some((Wait::Blocked(_) | Wait::Pdb { has_operator: true, .. }, _)))
-    }
-
-    pub fn is_stranded(&self) -> bool {
-        self.was_ready && self.planned.moves() && !self.entry.replacement.comes()
-    }
-
-    /// For a pod that will not be seen to stop: returns whether that costs it its replacement.
-    pub fn write_off(&mut self, inputs: Inputs<'_>) -> bool {
-        let is_lost = self.entry.replacement.comes() && self.entry.needs_confirmed_stop(inputs.snapshot);
-        if is_lost {
-            self.entry.replacement = Replacement::Stranded;
+    pub fn hold(&self) -> Option<Hold> {
+        let refusal = self.refused.as_ref().map(|refused| &refused.refusal).filter(|refusal| refusal.by.is_lasting());
+        match (self.wait(), refusal) {
+            _ if self.plan.objection.is_some() || matches!(self.phase, Phase::Ended(Outcome::Failed(_))) => {
+                Some(Hold::Blocked)
+            }
+            (Some(Wait::Blocked(_)), _) => Some(Hold::Blocked),
+            (_, Some(refusal)) => Some(refusal.webhook().map_or(Hold::Other, |name| Hold::Webhook(name.into()))),
+            (Some(Wait::Operator(_)), _) => Some(Hold::Other),
+            _ => self.is_failing().then_some(Hold::Other),
         }
-        is_lost && self.was_ready
     }
-
-    pub fn finish(&mut self, outcome: Outcome, now: Timestamp) {
-        (self.outcome, self.ended, self.wait) = (Some(outcome), Some(now), None);
-    }
-}
-
-fn is_in_service(snapshot: &Snapshot, node: &str) -> bool {
-    snapshot.nodes.named(node).is_some_and(|node| node.is_ready() && !node.spec.unschedulable)
 }
 
 /// What became of a pod, for the report.
@@ -239,5 +197,7 @@ pub struct PodResult {
     pub is_leaving: bool,
     /// This run has sent its eviction.
     pub was_asked: bool,
+    /// The node of its replacement.
+    pub moved_to: Option<Str>,
     pub manifest: Option<PathBuf>,
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::completion;
 use crate::event::Waiting;
-use crate::plan::{Inputs, NodePlan, Plan, PodPlan, Role, Severity, needs, rules};
-use crate::snapshot::Str;
+use crate::plan::{Health, Inputs, NodePlan, Plan, PodPlan, Role, Severity, needs, rules};
+use crate::snapshot::{Pod, Str};
 use crate::stored::{PodRecord, Record, Stored};
 
 use super::{Outcome, PodResult};
@@ -31,10 +31,22 @@ pub fn check(inputs: Inputs<'_>, names: &[Str]) -> (Plan, Vec<PodResult>, Vec<Wa
         let entries = inputs.snapshot.pods.on_node(node.name()).map(|pod| PodPlan::new(inputs, pod, record.as_ref()));
         results.extend(entries.map(|entry| judge(inputs, entry, &pods)));
         records.push((node.name(), pods));
-        plan.nodes.push(NodePlan { node: node.clone(), record });
+        plan.nodes.push(NodePlan { node: node.clone(), record, step: None });
     }
     let records: Vec<_> = records.iter().map(|(node, record)| (*node, record)).collect();
-    let outstanding = [completion::volumes(inputs, &records), completion::replacements(inputs, &records)].concat();
+    let is_left = |pod: &Pod| {
+        let record = inputs.snapshot.nodes.named(pod.node()).and_then(|node| Record::in_force(node));
+        record.is_some_and(|record| record.pods.left.contains(pod.uid()))
+    };
+    let standing = |pod: &Pod| match () {
+        () if is_left(pod) => Health::Failing,
+        // Another drain's mark, on a pod that is well.
+        () if pod.is_out_of_service() => Health::Available,
+        () => inputs.health(pod),
+    };
+    let outstanding =
+        [completion::volumes(inputs, &records), completion::replacements(inputs, &records, standing, |_, _| 0)]
+            .concat();
     faults.extend(outstanding.iter().map(|item| fault(&item.node, Some(item.subject()), item.reason(inputs))));
     results.sort_by_key(|result| result.entry.pod.key());
     plan.findings = rules::unread(inputs, needs::for_records(records.iter().map(|(_, record)| *record)));
@@ -43,8 +55,11 @@ pub fn check(inputs: Inputs<'_>, names: &[Str]) -> (Plan, Vec<PodResult>, Vec<Wa
 
 fn judge(inputs: Inputs<'_>, entry: PodPlan, record: &PodRecord) -> PodResult {
     let uid = entry.pod.uid();
-    let has_only_an_object_left =
-        || rules::about_pod(inputs, &entry, &[]).iter().any(|finding| finding.severity == Severity::Warning);
+    let has_only_an_object_left = || {
+        rules::about_pod(inputs, &entry, &Default::default())
+            .iter()
+            .any(|finding| finding.severity == Severity::Warning)
+    };
     let outcome = match entry.role {
         Role::Stay(reason) => Some(Outcome::Left(reason.to_string())),
         _ if record.left.contains(uid) => Some(Outcome::Left("left by the drain".into())),
@@ -56,5 +71,14 @@ fn judge(inputs: Inputs<'_>, entry: PodPlan, record: &PodRecord) -> PodResult {
     let is_leaving = entry.pod.is_terminating();
     let waiting_on =
         outcome.is_none().then(|| if is_leaving { "still terminating" } else { "still on the node" }.to_owned());
-    PodResult { entry, outcome, waiting_on, is_blocked: false, is_leaving, was_asked: false, manifest: None }
+    PodResult {
+        entry,
+        outcome,
+        waiting_on,
+        is_blocked: false,
+        is_leaving,
+        was_asked: false,
+        moved_to: None,
+        manifest: None,
+    }
 }

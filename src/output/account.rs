@@ -5,27 +5,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use itertools::Itertools;
-use schemars::JsonSchema;
-use serde::Serialize;
 
 use crate::drain::PodResult;
+use crate::drain::verdict::Verdict;
 use crate::event::Waiting;
 use crate::plan::{Code, Finding, Plan};
 use crate::snapshot::Str;
 use crate::text::some_of;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Verdict {
-    Ready,
-    Blocked,
-    Done,
-    Incomplete,
-    Declined,
-    Interrupted,
-    Error,
-}
 
 #[derive(Clone, Debug)]
 pub enum Source {

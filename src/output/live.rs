@@ -20,6 +20,8 @@ pub struct Fleet {
     pub done: Vec<Str>,
     pub in_progress: Vec<Str>,
     pub waiting: Vec<Str>,
+    /// At the pace so far.
+    pub time_left: Option<Duration>,
 }
 
 impl Fleet {
@@ -29,7 +31,8 @@ impl Fleet {
             0 => format!("0 {label}"),
             number => format!("{number} {label} ({})", some_of(nodes, 2)),
         };
-        format!("Roll: {}", parts.map(part).join(", "))
+        let left = self.time_left.map(|left| format!("; about {} left", span(left)));
+        format!("Roll: {}{}", parts.map(part).join(", "), left.unwrap_or_default())
     }
 }
 

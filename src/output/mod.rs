@@ -12,7 +12,8 @@ pub mod report;
 mod summary;
 mod ui;
 
-pub use account::{Account, NodeAccount, Source, Verdict};
+pub use crate::drain::verdict::Verdict;
+pub use account::{Account, NodeAccount, Source};
 pub use layout::Layout;
 pub use live::Fleet;
 pub use ui::Ui;

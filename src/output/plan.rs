@@ -76,17 +76,16 @@ fn remark(entry: &PodPlan, findings: &[&Finding]) -> String {
         (Role::AwaitStop, _) => return "already terminating".into(),
         (Role::AwaitCompletion, _) => return "runs to completion first".into(),
         (Role::Unconfirmed, _) => return "terminating; not waited for".into(),
-        (Role::Move, _) if entry.will_surge => Some("new pod first"),
+        (Role::Move, _) if entry.action == Action::Surge => Some("new pod first"),
         (Role::Move, Replacement::None) => Some("not recreated"),
         (Role::Move, Replacement::Here) => Some("comes back here"),
-        (Role::Move, Replacement::Stranded) => Some("stays down"),
+        (Role::Move, Replacement::Stranded(_)) => Some("stays down"),
         (Role::Move, Replacement::Elsewhere) => None,
     };
-    let rounds = (entry.rounds > 1).then(|| format!("in {} rounds", entry.rounds));
     if findings.iter().any(|finding| finding.is_open()) {
-        return ["blocked"].into_iter().chain(fate.filter(|_| !entry.will_surge)).join("; ");
+        return ["blocked"].into_iter().chain(fate.filter(|_| entry.action != Action::Surge)).join("; ");
     }
-    fate.into_iter().chain(rounds.as_deref()).chain((entry.rank.stage == LAST_STAGE).then_some("goes last")).join("; ")
+    fate.into_iter().chain((entry.rank.stage == LAST_STAGE).then_some("goes last")).join("; ")
 }
 
 fn remarks(account: &Account) -> Vec<(&PodPlan, String)> {
@@ -112,7 +111,7 @@ fn pods(layout: &Layout, account: &Account) -> String {
         let place = (account.plan.nodes.len() > 1).then(|| format!("  on {}", entry.pod.node()));
         vec![
             line(entry.pod.key()).into_iter().chain(place).collect(),
-            line(entry.action()),
+            line(entry.action),
             detail(layout, &[entry], &remark),
         ]
     };
@@ -122,7 +121,7 @@ fn pods(layout: &Layout, account: &Account) -> String {
 fn workloads(layout: &Layout, account: &Account) -> String {
     let mut groups = BTreeMap::<_, Vec<&PodPlan>>::new();
     for (entry, remark) in remarks(account) {
-        groups.entry((entry.action(), remark.is_empty(), entry.workload.to_string(), remark)).or_default().push(entry);
+        groups.entry((entry.action, remark.is_empty(), entry.workload.to_string(), remark)).or_default().push(entry);
     }
     let is_long = groups.len() > MOST_ROWS;
     let mut rows = Vec::<(Action, String, Vec<String>, Vec<&PodPlan>)>::new();

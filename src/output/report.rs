@@ -45,14 +45,19 @@ struct Node {
 }
 
 #[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 struct Pod {
     /// NAMESPACE/NAME.
     pod: String,
     /// KIND/NAME, in the pod's namespace.
     workload: String,
     action: Action,
+    /// In which round it goes, from 1. Pods of one step may be down together.
+    step: Option<u32>,
     /// A node on which the replacement fits. The scheduler may choose another.
     destination: Option<String>,
+    /// The node that the scheduler chose, where the replacement is known.
+    moved_to: Option<String>,
     /// Null in a plan.
     outcome: Option<PodOutcome>,
     /// Why it stays, or what it was waiting for.
@@ -139,7 +144,9 @@ impl Pod {
         Self {
             pod: entry.pod.key().to_string(),
             workload: format!("{}/{}", entry.workload.kind, entry.workload.name),
-            action: entry.action(),
+            action: entry.action,
+            step: entry.step,
+            moved_to: result.and_then(|result| Some(result.moved_to.as_ref()?.to_string())),
             destination: entry.destination.as_ref().map(ToString::to_string),
             outcome,
             reason: reason.flatten().or_else(why_it_stays),

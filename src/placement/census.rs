@@ -7,9 +7,10 @@ use itertools::Itertools;
 
 use super::cluster::{Cluster, NodeIndex};
 use super::filters::spread::Eligibility;
+use super::local::HOSTNAME;
 use super::query::{PodQuery, Term};
 use crate::memo::Memo;
-use crate::snapshot::{Pod, Snapshot, Str};
+use crate::snapshot::{Pod, Snapshot, Str, Tag};
 
 pub type DomainId = u32;
 
@@ -31,6 +32,8 @@ pub struct Domains {
     of_host: Vec<Option<DomainId>>,
     /// The number of hosts in each.
     pub sizes: Vec<usize>,
+    pub widest: usize,
+    pub is_per_host: bool,
 }
 
 impl Domains {
@@ -44,7 +47,8 @@ impl Domains {
             sizes[id] += 1;
             DomainId::try_from(id).ok()
         });
-        Self { of_host: of_host.collect(), sizes }
+        let of_host = of_host.collect();
+        Self { of_host, widest: sizes.iter().copied().max().unwrap_or(0), sizes, is_per_host: topology.key == HOSTNAME }
     }
 
     pub fn of(&self, host: NodeIndex) -> Option<DomainId> {
@@ -68,6 +72,15 @@ impl Subject {
             Self::MatchingAll(queries) => queries.iter().all(|query| query.matches(snapshot, pod)),
             Self::Staying(query) => query.matches(snapshot, pod) && !pod.is_terminating(),
             Self::WithAntiAffinity(term) => Term::anti_affinity_of(pod).contains(term),
+        }
+    }
+
+    /// `None` where its pods cannot be told by their labels.
+    pub fn tags(&self) -> Option<Vec<Tag>> {
+        match self {
+            Self::MatchingAll(queries) => queries.first().map(PodQuery::tags),
+            Self::Staying(query) => Some(query.tags()),
+            Self::WithAntiAffinity(_) => None,
         }
     }
 
@@ -191,6 +204,7 @@ impl Census {
 }
 
 /// A pod that arrives on a host or leaves it.
+#[derive(Clone, Copy)]
 pub struct Change<'p> {
     pub pod: &'p Pod,
     pub anti_affinity_terms: &'p [Term],

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
 
+use super::autoscaler::{self, NodeTemplate};
 use super::census::Censuses;
 use super::filters::attach_limits::AttachLimits;
 use super::filters::pod_affinity::ExistingAntiAffinity;
@@ -43,9 +44,16 @@ pub struct Cluster<'a> {
     loads_from: Memo<i32, Vec<Load>>,
     existing_anti_affinity: OnceLock<ExistingAntiAffinity>,
     exclusive_claims: OnceLock<ExclusiveClaims<'a>>,
+    node_templates: OnceLock<Vec<NodeTemplate>>,
 }
 
 impl<'a> NodeInfo<'a> {
+    /// A control-plane node counts as a worker unless it is tainted.
+    pub fn is_worker_in_service(&self) -> bool {
+        let is_reserved = self.node.is_control_plane()
+            && self.node.spec.taints.iter().any(|taint| taint.effect != "PreferNoSchedule");
+        self.node.is_ready() && !self.node.spec.unschedulable && !is_reserved
+    }
     fn new(snapshot: &'a Snapshot, node: &'a Node) -> Self {
         let pods = snapshot.pods.on_node(node.name()).map(AsRef::as_ref);
         let pods: Vec<&Pod> = pods.filter(|pod| !pod.is_finished()).collect();
@@ -100,6 +108,7 @@ impl<'a> Cluster<'a> {
             loads_from: Memo::default(),
             existing_anti_affinity: OnceLock::new(),
             exclusive_claims: OnceLock::new(),
+            node_templates: OnceLock::new(),
         }
     }
 
@@ -128,6 +137,10 @@ impl<'a> Cluster<'a> {
 
     pub fn existing_anti_affinity(&self) -> &ExistingAntiAffinity {
         self.existing_anti_affinity.get_or_init(|| ExistingAntiAffinity::new(self))
+    }
+
+    pub fn node_templates(&self) -> &[NodeTemplate] {
+        self.node_templates.get_or_init(|| autoscaler::node_templates(self))
     }
 
     pub fn exclusive_claims(&self) -> &ExclusiveClaims<'a> {

@@ -1,13 +1,16 @@
-//! One question's changes to the cluster: a scene of cordons and departures, and a scheduling cycle of arrivals.
+//! One question's changes to the cluster: a scene of cordons and departures, and a state of arrivals.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeMap, HashSet};
+
+use fixedbitset::FixedBitSet;
 
 use super::Request;
-use super::census::Change;
+use super::census::{Change, Subject};
 use super::cluster::{Cluster, NodeIndex};
 use super::incoming_pod::IncomingPod;
 use super::load::Load;
-use super::query::Term;
+use super::query::{TagIndex, Term, tags_of};
 use crate::snapshot::{Pod, Str};
 
 struct Departure<'a> {
@@ -16,32 +19,64 @@ struct Departure<'a> {
     host: NodeIndex,
 }
 
+/// Finds the few changes that concern one pod, so that placing many is not quadratic.
+#[derive(Default)]
+struct ChangeIndex {
+    indexed: usize,
+    by_label: TagIndex,
+    by_anti_affinity: TagIndex,
+}
+
+impl ChangeIndex {
+    fn add(&mut self, change: Change<'_>) {
+        self.by_label.insert(tags_of(change.pod), self.indexed);
+        self.by_anti_affinity.insert(change.anti_affinity_terms.iter().flat_map(|term| term.pods.tags()), self.indexed);
+        self.indexed += 1;
+    }
+}
+
 pub struct Scene<'c, 'a> {
     pub cluster: &'c Cluster<'a>,
-    pub draining: BTreeSet<NodeIndex>,
-    pub excluded: BTreeSet<NodeIndex>,
+    pub draining: FixedBitSet,
+    pub excluded: FixedBitSet,
     departures: Vec<Departure<'a>>,
     departed: HashSet<(&'a Str, &'a Str)>,
+    index: OnceCell<ChangeIndex>,
     /// The load of each host that a pod leaves.
     vacated: BTreeMap<NodeIndex, Load>,
+    /// Whether any pod that leaves has an anti-affinity.
+    has_anti_affinity: bool,
 }
 
 impl<'c, 'a> Scene<'c, 'a> {
     pub fn new(cluster: &'c Cluster<'a>, request: &Request<'a>) -> Self {
-        let ids = |names: &[&str]| names.iter().filter_map(|name| cluster.id(name)).collect();
+        let ids = |names: &[&str]| {
+            let mut ids = FixedBitSet::with_capacity(cluster.hosts.len());
+            ids.extend(names.iter().filter_map(|name| cluster.id(name)));
+            ids
+        };
         let mut departed = HashSet::new();
         let leaving = request.incoming_pods.iter().chain(&request.vanishing);
-        let departures = leaving
+        let departure = |pod| {
+            Some(Departure { pod, host: cluster.host_of(pod)?, anti_affinity_terms: Term::anti_affinity_of(pod) })
+        };
+        let departures: Vec<_> = leaving
             .filter(|pod| departed.insert((&pod.metadata.namespace, &pod.metadata.name)))
-            .filter_map(|pod| {
-                Some(Departure { pod, host: cluster.host_of(pod)?, anti_affinity_terms: Term::anti_affinity_of(pod) })
-            })
+            .filter(|pod| cluster.snapshot.pods.current(pod).is_some())
+            .filter_map(|pod| departure(pod))
             .collect();
-        let (draining, excluded) = (ids(&request.draining), ids(&request.excluded));
-        let mut scene = Self { cluster, draining, excluded, departures, departed, vacated: BTreeMap::new() };
-        let hosts: BTreeSet<_> = scene.departures.iter().map(|departure| departure.host).collect();
-        let load = |host| (host, Load::total(cluster.snapshot, scene.remaining(host)));
-        scene.vacated = hosts.into_iter().map(load).collect();
+        let mut scene = Self {
+            cluster,
+            draining: ids(&request.draining),
+            excluded: ids(&request.excluded),
+            has_anti_affinity: departures.iter().any(|departure| !departure.anti_affinity_terms.is_empty()),
+            vacated: departures.iter().map(|departure| (departure.host, Load::default())).collect(),
+            departures,
+            departed,
+            index: OnceCell::new(),
+        };
+        scene.vacated =
+            scene.vacated().map(|host| (host, Load::total(cluster.snapshot, scene.remaining(host)))).collect();
         scene
     }
 
@@ -49,13 +84,31 @@ impl<'c, 'a> Scene<'c, 'a> {
         self.departed.contains(&(&pod.metadata.namespace, &pod.metadata.name))
     }
 
+    /// Neither draining nor excluded.
+    pub fn is_open(&self, host: NodeIndex) -> bool {
+        !self.draining.contains(host) && !self.excluded.contains(host)
+    }
+
     pub fn vacated(&self) -> impl Iterator<Item = NodeIndex> {
         self.vacated.keys().copied()
     }
 
     fn remaining(&self, host: NodeIndex) -> impl Iterator<Item = &'a Pod> {
-        let has_lost_pods = self.departures.iter().any(|departure| departure.host == host);
+        let has_lost_pods = self.vacated.contains_key(&host);
         self.cluster.hosts[host].pods.iter().copied().filter(move |pod| !(has_lost_pods && self.is_gone(pod)))
+    }
+
+    fn change(&self, position: usize) -> Change<'_> {
+        let Departure { pod, anti_affinity_terms, host } = &self.departures[position];
+        Change { pod, anti_affinity_terms, host: *host, by: -1 }
+    }
+
+    fn index(&self) -> &ChangeIndex {
+        self.index.get_or_init(|| {
+            let mut index = ChangeIndex::default();
+            (0..self.departures.len()).for_each(|position| index.add(self.change(position)));
+            index
+        })
     }
 }
 
@@ -69,19 +122,25 @@ pub enum Originals {
 pub struct CycleState<'c, 'a> {
     pub scene: &'c Scene<'c, 'a>,
     pub arrivals: Vec<(&'c IncomingPod<'a>, NodeIndex)>,
+    /// Brought up to date only when it is asked, which most pods never do.
+    index: RefCell<ChangeIndex>,
+    has_anti_affinity: bool,
     /// The load of each host that a pod arrives on.
     filled: BTreeMap<NodeIndex, Load>,
 }
 
 impl<'c, 'a> CycleState<'c, 'a> {
     pub fn new(scene: &'c Scene<'c, 'a>) -> Self {
-        Self { scene, arrivals: Vec::new(), filled: BTreeMap::new() }
+        let has_anti_affinity = scene.has_anti_affinity;
+        Self { scene, arrivals: Vec::new(), index: RefCell::default(), has_anti_affinity, filled: BTreeMap::new() }
     }
 
-    pub fn seat(&mut self, incoming: &'c IncomingPod<'a>, host: NodeIndex) {
+    /// Takes the pod as bound to the host.
+    pub fn assume(&mut self, incoming: &'c IncomingPod<'a>, host: NodeIndex) {
         let mut load = self.filled.remove(&host).unwrap_or_else(|| self.load(host).clone());
         load.add(&incoming.load);
         self.filled.insert(host, load);
+        self.has_anti_affinity |= !incoming.anti_affinity_terms.is_empty();
         self.arrivals.push((incoming, host));
     }
 
@@ -99,23 +158,37 @@ impl<'c, 'a> CycleState<'c, 'a> {
     }
 
     pub fn occupants(&self, host: NodeIndex) -> impl Iterator<Item = &Pod> {
-        let arrived = self.arrivals.iter().filter(move |(_, seat)| *seat == host).map(|(incoming, _)| &incoming.pod);
+        let arrived = self.arrivals.iter().filter(move |(_, own)| *own == host).map(|(incoming, _)| &incoming.pod);
         self.scene.remaining(host).map(|pod| -> &Pod { pod }).chain(arrived)
     }
 
-    pub fn changes(&self, originals: Originals) -> impl Iterator<Item = Change<'_>> {
-        let departures = if originals == Originals::Gone { &self.scene.departures[..] } else { &[] };
-        let gone = departures.iter().map(|gone| Change {
-            pod: gone.pod,
-            anti_affinity_terms: &gone.anti_affinity_terms,
-            host: gone.host,
-            by: -1,
-        });
-        gone.chain(self.arrivals.iter().map(|&(new, host)| Change {
-            pod: &new.pod,
-            anti_affinity_terms: &new.anti_affinity_terms,
-            host,
-            by: 1,
-        }))
+    /// A superset of the changes to the subject's pods.
+    pub fn changes_to(&self, subject: &Subject, originals: Originals) -> impl Iterator<Item = Change<'_>> {
+        let tags = subject.tags();
+        self.changes(originals, move |index| match &tags {
+            Some(tags) => index.by_label.find(tags.iter().copied()),
+            None => (0..index.indexed).collect(),
+        })
+    }
+
+    /// A superset of the changes to pods whose anti-affinity matches this one.
+    pub fn changes_aimed_at(&self, pod: &Pod, originals: Originals) -> impl Iterator<Item = Change<'_>> {
+        let changes = || self.changes(originals, |index| index.by_anti_affinity.find(tags_of(pod))).collect::<Vec<_>>();
+        self.has_anti_affinity.then(changes).into_iter().flatten()
+    }
+
+    fn changes<F: Fn(&ChangeIndex) -> Vec<usize>>(
+        &self,
+        originals: Originals,
+        find: F,
+    ) -> impl Iterator<Item = Change<'_>> + use<'_, 'c, 'a, F> {
+        let arrival = |position: usize| {
+            let (new, host) = self.arrivals[position];
+            Change { pod: &new.pod, anti_affinity_terms: &new.anti_affinity_terms, host, by: 1 }
+        };
+        let mut index = self.index.borrow_mut();
+        (index.indexed..self.arrivals.len()).for_each(|position| index.add(arrival(position)));
+        let departures = if originals == Originals::Gone { find(self.scene.index()) } else { Vec::new() };
+        departures.into_iter().map(|position| self.scene.change(position)).chain(find(&index).into_iter().map(arrival))
     }
 }

@@ -11,10 +11,12 @@ use super::load::Load;
 use super::query::Term;
 use super::replacement::{DEFAULT_SCHEDULER, is_stateful, replacement_of};
 use super::shortlist::Shortlist;
-use crate::snapshot::Pod;
+use crate::snapshot::{Pod, Str};
 
 pub struct IncomingPod<'a> {
     pub pod: Pod,
+    /// The UID of the controller that creates it.
+    pub owner: Option<Str>,
     pub rules: NodeRules,
     pub load: Load,
     pub volumes: Volumes<'a>,
@@ -34,6 +36,7 @@ impl<'a> IncomingPod<'a> {
             affinity: PodAffinity::of(cluster, &pod, &anti_affinity_terms),
             spread: Constraint::all_of(cluster, &pod, &rules),
             shortlist: cluster.hosts_with_capacity(&rules, &load, None),
+            owner: original.metadata.controller().map(|owner| owner.uid.clone()),
             pod,
             rules,
             load,

@@ -19,14 +19,15 @@ pub fn local_claims(snapshot: &Snapshot, pod: &Pod) -> Vec<Str> {
 fn is_local(snapshot: &Snapshot, volume: &PersistentVolume, node: &Node) -> bool {
     let affinity = volume.node_affinity();
     let terms = affinity.map_or(&[][..], |affinity| &affinity.node_selector_terms);
-    // A `local` volume can be a disk that several nodes share, and then its affinity says so.
-    let is_shared = || {
+    let is_per_node = !terms.is_empty() && terms.iter().all(|term| singles_out(term, node));
+    // The terms are ORed: a replicating driver writes one for each replica, and a `local` disk can be shared.
+    let is_reached_from_elsewhere = || {
         let mut others = snapshot.nodes.iter().filter(|other| other.name() != node.name());
         affinity.is_some_and(|affinity| others.any(|other| node_affinity::selects(affinity, other)))
     };
     volume.spec.host_path.is_some()
-        || (!terms.is_empty() && terms.iter().all(|term| singles_out(term, node)))
-        || (volume.spec.local.is_some() && !is_shared())
+        || (is_per_node && terms.len() == 1)
+        || ((is_per_node || volume.spec.local.is_some()) && !is_reached_from_elsewhere())
 }
 
 /// Drivers each have their own key for a node, so go by the value too.

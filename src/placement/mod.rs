@@ -3,9 +3,12 @@
 //! A `Cluster` is prepared once and remembers what it has counted. Each question is a `CycleState`: a
 //! thin layer of departures and arrivals over it, so an answer costs about as much as the pods that move.
 
+mod admission;
 mod affinity_terms;
+mod autoscaler;
 mod census;
 mod cluster;
+mod contention;
 mod cycle_state;
 mod filters;
 mod incoming_pod;
@@ -21,20 +24,28 @@ mod shortlist;
 #[cfg(test)]
 mod tests;
 
+pub use admission::Admission;
 pub use affinity_terms::AffinityTerms;
+pub use autoscaler::AUTOSCALER_STATUS;
 pub use local::local_claims;
 pub use quota::full_quota;
 pub use reads::{kinds_to_read, selectors_to_read};
 
-use crate::snapshot::{Pod, Snapshot, Str};
+use std::collections::HashSet;
+
+use crate::snapshot::{Key, Pod, Snapshot, Str};
 use cluster::Cluster;
 use cycle_state::Scene;
 use filters::NodeRules;
+use filters::resources::Amounts;
 use incoming_pod::IncomingPod;
+use load::Load;
 use replacement::replacement_of;
 
 pub struct Scheduler<'a> {
     cluster: Cluster<'a>,
+    /// The pods without a node that some node may yet take.
+    pending: Vec<IncomingPod<'a>>,
 }
 
 #[derive(Default)]
@@ -49,6 +60,21 @@ pub struct Request<'a> {
     pub vanishing: Vec<&'a Pod>,
 }
 
+#[derive(Clone, Debug)]
+pub struct Forecast {
+    pub placement: Placement,
+    /// For a pod that takes up free capacity on another node.
+    pub turn: Option<Turn>,
+}
+
+/// A pod's place in the order in which the replacements fit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Turn {
+    pub position: usize,
+    /// The pods from this position on could take its last place, so they must wait until it has one.
+    pub holds_from: Option<usize>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Placement {
     Fits {
@@ -58,12 +84,12 @@ pub enum Placement {
     },
     /// Only a draining node takes it.
     Returns,
-    Nowhere {
-        /// The nodes counted by reason, in the scheduler's words.
-        reasons: String,
-        /// Evicting pods of lower priority could make capacity.
-        by_preemption: bool,
-    },
+    /// It fits once the scheduler has preempted pods there. Placeholders are not among the victims.
+    Preempts { node: Str, reasons: String, victims: Vec<Key> },
+    /// Only a node that an autoscaler adds would take it.
+    NewNode { reasons: String, beside_original: bool },
+    /// With the nodes counted by reason, in the scheduler's words.
+    Nowhere { reasons: String },
     /// What leaves the answer open.
     Unmodelled(String),
     /// No covered node fits, but these may: read their pods and ask again.
@@ -78,14 +104,53 @@ pub enum ReturnCause {
 
 impl<'a> Scheduler<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        Self { cluster: Cluster::new(snapshot) }
+        let cluster = Cluster::new(snapshot);
+        // A nominated pod is counted on its node already.
+        let unbound =
+            snapshot.pods.on_node("").filter(|pod| pod.is_live() && pod.status.nominated_node_name.is_empty());
+        let pending = unbound.map(|pod| IncomingPod::new(&cluster, pod));
+        let pending = pending.filter(|pod| !pod.shortlist.hosts.is_clear() && pod.doubt().is_none()).collect();
+        Self { cluster, pending }
     }
 
     /// One answer for each incoming pod, in order.
-    pub fn place(&self, request: &Request<'a>) -> Vec<Placement> {
-        let incoming_pods: Vec<_> =
-            request.incoming_pods.iter().map(|pod| IncomingPod::new(&self.cluster, pod)).collect();
-        search::place(&Scene::new(&self.cluster, request), &incoming_pods)
+    pub fn place(&self, request: &Request<'a>) -> Vec<Forecast> {
+        search::place(&Scene::new(&self.cluster, request), &self.pending, &self.incoming(request))
+    }
+
+    /// The first `under_way` incoming pods have been set going. Answers for the others, in order.
+    pub fn admit(&self, request: &Request<'a>, under_way: usize) -> Vec<Admission> {
+        let scene = Scene::new(&self.cluster, request);
+        admission::admit(&search::with_pending(&scene, &self.pending), &self.incoming(request), under_way)
+    }
+
+    /// The requested share of the CPU or the memory of the other nodes in service, whichever is higher,
+    /// once they have taken over the pods of these. `None` where not every node's pods are known.
+    pub fn utilisation_without(&self, out: &HashSet<&str>) -> Option<f64> {
+        let (mut allocatable, mut requested) = (Amounts::default(), Amounts::default());
+        for host in &self.cluster.hosts {
+            host.is_covered.then_some(())?;
+            let is_out = out.contains(host.node.name().as_str());
+            if is_out {
+                let moving = host.pods.iter().copied().filter(|pod| !pod.is_daemon() && !pod.is_mirror());
+                requested.add(&Load::total(self.cluster.snapshot, moving).requested);
+            } else if host.is_worker_in_service() {
+                requested.add(&host.load.requested);
+                allocatable.add(&host.allocatable);
+            }
+        }
+        requested.share_of(&allocatable)
+    }
+
+    /// The node whose failure would cost the most capacity, of those in service apart from these.
+    pub fn largest_node(&self, except: &HashSet<&str>) -> Option<&'a Str> {
+        let others = self.cluster.hosts.iter().filter(|host| host.is_covered && host.is_worker_in_service());
+        let others = others.filter(|host| !except.contains(host.node.name().as_str()));
+        others.max_by_key(|host| (host.allocatable.size(), host.load.requested.size())).map(|host| host.node.name())
+    }
+
+    fn incoming(&self, request: &Request<'a>) -> Vec<IncomingPod<'a>> {
+        request.incoming_pods.iter().map(|pod| IncomingPod::new(&self.cluster, pod)).collect()
     }
 }
 

@@ -1,13 +1,40 @@
 //! The pods that an affinity term or a spread constraint is about.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::snapshot::{Labels, List, Meta, Operator, Pod, PodTerm, Requirement, Selector, Snapshot, Spread, Str};
+use crate::snapshot::{Labels, List, Meta, Operator, Pod, PodTerm, Requirement, Selector, Snapshot, Spread, Str, Tag};
 
 /// Every namespace carries its own name under this key.
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+
+const ANY_NAMESPACE: &str = "*";
+const ANY_LABEL: (&str, &str) = ("", "");
+
+pub fn tags_of(pod: &Pod) -> impl Iterator<Item = Tag> {
+    let labels = || pod.metadata.labels.iter().chain([ANY_LABEL]);
+    let scopes = [pod.metadata.namespace.as_str(), ANY_NAMESPACE].into_iter();
+    scopes.flat_map(move |scope| labels().map(move |(key, value)| Tag::of(&[scope, key, value])))
+}
+
+/// Positions in some list, by tag. It pairs pods with the queries that may match them.
+#[derive(Default)]
+pub struct TagIndex(HashMap<Tag, Vec<usize>>);
+
+impl TagIndex {
+    pub fn insert(&mut self, tags: impl IntoIterator<Item = Tag>, position: usize) {
+        tags.into_iter().for_each(|tag| self.0.entry(tag).or_default().push(position));
+    }
+
+    pub fn find(&self, tags: impl IntoIterator<Item = Tag>) -> Vec<usize> {
+        if self.0.is_empty() {
+            return Vec::new();
+        }
+        tags.into_iter().filter_map(|tag| self.0.get(&tag)).flatten().copied().sorted_unstable().dedup().collect()
+    }
+}
 
 /// The default looks in no namespace, and so stands for a null selector.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -117,6 +144,17 @@ impl PodQuery {
             Some(_) => vec![None],
             None => self.namespaces.iter().sorted().map(|name| Some(name.as_str())).dedup().collect(),
         }
+    }
+
+    /// Every pod that matches has one of these among its [`tags_of`].
+    pub fn tags(&self) -> Vec<Tag> {
+        // Labels that a whole chart shares would make every term a candidate for every pod.
+        let is_broad =
+            |key: &str| ["component", "part-of", "managed-by", "tier"].iter().any(|word| key.ends_with(word));
+        let anchor = self.selector.anchors().min_by_key(|(key, _)| is_broad(key));
+        let (key, values) = anchor.unwrap_or((ANY_LABEL.0, vec![ANY_LABEL.1]));
+        let scopes = self.scopes().into_iter().map(|scope| scope.unwrap_or(ANY_NAMESPACE));
+        scopes.cartesian_product(values).map(|(scope, value)| Tag::of(&[scope, key, value])).collect()
     }
 
     /// A superset of the pods that match.

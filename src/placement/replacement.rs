@@ -131,7 +131,9 @@ impl Merge<'_> {
         let annotations = &self.live.metadata.annotations;
         let resources = match live.iter().find(|live| live.name == own.name) {
             // A vertical autoscaler overrides the template.
-            Some(live) if annotations.has("vpaUpdates") => live.resources.clone(),
+            Some(live) if annotations.has("vpaUpdates") || annotations.has("vpaInPlaceUpdated") => {
+                live.resources.clone()
+            }
             Some(live) if !self.is_edited || annotations.has("kubernetes.io/limit-ranger") => Requirements {
                 requests: own.resources.requests.or(&own.resources.limits).or(&live.resources.requests),
                 limits: own.resources.limits.or(&live.resources.limits),

@@ -1,86 +1,108 @@
 //! Places the incoming pods together.
 //!
-//! The real order of arrival is unknown, so a pod is called stranded only if several orders and ways
-//! of packing all fail. The first attempt follows the scheduler's own preference for empty nodes.
+//! A drain chooses the order and the scheduler chooses the node. So every attempt puts each pod on the
+//! emptiest node, as the scheduler prefers, and a pod is stranded only if several orders all fail.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::Placement;
 use super::cluster::NodeIndex;
+use super::contention::{Places, Rivals};
 use super::cycle_state::{CycleState, Originals, Scene};
 use super::filters::Filters;
+use super::filters::survey::QUICK_LOOK;
 use super::incoming_pod::IncomingPod;
+use super::{Forecast, Placement, Turn};
 
 /// The fewest uncovered nodes to ask for at once.
 const FIRST_BATCH: usize = 8;
 /// How many hosts to look at when asking whether another attempt could help.
 const RETRY_SAMPLE: usize = 100;
-const RETRIES: [Packing; 6] =
-    [Packing::Tight, Packing::Loose, Packing::Tight, Packing::Loose, Packing::Tight, Packing::Loose];
+const RETRIES: usize = 4;
+/// How many of a large cluster's hosts to choose among.
+const CHOICES: usize = 4;
+/// The most pods that may overtake one that is not sure of a place.
+const LONGEST_LEAD: usize = 256;
 
-#[derive(Clone, Copy)]
-enum Packing {
-    Loose,
-    Tight,
+/// The scene with the Pending pods in it, which are scheduled before any replacement.
+pub fn with_pending<'c, 'a>(scene: &'c Scene<'c, 'a>, pending: &'c [IncomingPod<'a>]) -> CycleState<'c, 'a> {
+    let mut state = CycleState::new(scene);
+    for pod in pending.iter().filter(|pending| !scene.is_gone(&pending.pod)) {
+        if let Some((host, _)) = choose(&state, pod) {
+            state.assume(pod, host);
+        }
+    }
+    state
 }
 
-pub fn place<'c, 'a>(scene: &'c Scene<'c, 'a>, incoming_pods: &'c [IncomingPod<'a>]) -> Vec<Placement> {
-    let hardest_first = |&index: &usize| {
-        let incoming = &incoming_pods[index];
-        let options = incoming.shortlist.hosts.count_ones(..);
-        (!incoming.is_pinned(), Reverse(incoming.priority()), options, Reverse(incoming.load.requested.size()))
+pub fn place<'c, 'a>(
+    scene: &'c Scene<'c, 'a>,
+    pending: &'c [IncomingPod<'a>],
+    pods: &'c [IncomingPod<'a>],
+) -> Vec<Forecast> {
+    let start = with_pending(scene, pending);
+    let fewest_places_first = |&index: &usize| {
+        let pod = &pods[index];
+        let places = Places::of(&start, pod).count(2 * pods.len() as i64);
+        (!pod.is_pinned(), places, Reverse(pod.priority()), Reverse(pod.load.requested.size()))
     };
-    let mut order: Vec<_> = (0..incoming_pods.len()).sorted_by_cached_key(hardest_first).collect();
-    let mut best = Attempt::new(scene, incoming_pods, &order, Packing::Loose);
-    let mut crowded_out = best.crowded_out(incoming_pods);
-    for (round, packing) in RETRIES.into_iter().enumerate() {
+    let mut order: Vec<_> = (0..pods.len()).sorted_by_cached_key(fewest_places_first).collect();
+    let mut best = Attempt::new(with_pending(scene, pending), pods, &order);
+    let mut crowded_out = best.crowded_out(&start, pods);
+    for _ in 0..RETRIES {
         if crowded_out.is_empty() {
             break;
         }
-        if round > 0 {
-            order.sort_by_key(|index| (!incoming_pods[*index].is_pinned(), !crowded_out.contains(index)));
-        }
-        let attempt = Attempt::new(scene, incoming_pods, &order, packing);
-        crowded_out = attempt.crowded_out(incoming_pods);
-        if attempt.losses(incoming_pods) < best.losses(incoming_pods) {
+        order.sort_by_key(|index| (!pods[*index].is_pinned(), !crowded_out.contains(index)));
+        let attempt = Attempt::new(with_pending(scene, pending), pods, &order);
+        crowded_out = attempt.crowded_out(&start, pods);
+        if attempt.losses(pods) < best.losses(pods) {
             best = attempt;
         }
     }
-    best.conclude(incoming_pods)
+    best.conclude(pods)
 }
 
 struct Attempt<'c, 'a> {
     state: CycleState<'c, 'a>,
-    answers: Vec<Option<Placement>>,
+    answers: Vec<Option<Forecast>>,
     stranded: Vec<usize>,
 }
 
 impl<'c, 'a> Attempt<'c, 'a> {
-    fn new(scene: &'c Scene<'c, 'a>, incoming_pods: &'c [IncomingPod<'a>], order: &[usize], packing: Packing) -> Self {
-        let (mut state, mut answers) = (CycleState::new(scene), vec![None; incoming_pods.len()]);
-        let mut waiting: Vec<usize> = Vec::new();
-        let mut seat = |index: usize| {
-            let Some((host, answer)) = choose(&state, &incoming_pods[index], packing) else { return false };
-            state.seat(&incoming_pods[index], host);
-            answers[index] = Some(answer);
+    fn new(mut state: CycleState<'c, 'a>, pods: &'c [IncomingPod<'a>], order: &[usize]) -> Self {
+        let (scene, mut answers) = (state.scene, vec![None; pods.len()]);
+        let mut after = vec![Rivals::default(); order.len()];
+        for position in (1..order.len()).rev() {
+            after[position - 1] = after[position].clone();
+            after[position - 1].add(&pods[order[position]]);
+        }
+        let mut assume = |index: usize, position: usize| {
+            let Some((host, placement)) = choose(&state, &pods[index]) else { return false };
+            let turn = matches!(placement, Placement::Fits { .. }).then(|| {
+                let later = order[position + 1..].iter().map(|&other| &pods[other]);
+                let lead = lead(&state, &pods[index], later, &after[position]);
+                Turn { position, holds_from: lead.map(|lead| position + 1 + lead) }
+            });
+            state.assume(&pods[index], host);
+            answers[index] = Some(Forecast { placement, turn });
             true
         };
-        let mut arrivals = Vec::new();
-        for &index in order {
-            if seat(index) {
+        let (mut waiting, mut arrivals) = (Vec::new(), Vec::new());
+        for (position, &index) in order.iter().enumerate() {
+            if assume(index, position) {
                 arrivals.push(index);
-            } else if incoming_pods[index].may_wait_for_others() {
+            } else if pods[index].may_wait_for_others() {
                 waiting.push(index);
             }
             // Like the scheduler, look at a waiting pod again once a pod that it counts has arrived.
             while let Some(arrival) = arrivals.pop() {
                 waiting.retain(|&index| {
-                    let is_seated = counts(scene, &incoming_pods[index], &incoming_pods[arrival]) && seat(index);
-                    arrivals.extend(is_seated.then_some(index));
-                    !is_seated
+                    let is_placed = counts(scene, &pods[index], &pods[arrival]) && assume(index, position);
+                    arrivals.extend(is_placed.then_some(index));
+                    !is_placed
                 });
             }
         }
@@ -89,97 +111,123 @@ impl<'c, 'a> Attempt<'c, 'a> {
     }
 
     /// The priorities of the stranded pods. Losing one is worse than losing any number of lower ones.
-    fn losses(&self, incoming_pods: &[IncomingPod]) -> Vec<i32> {
-        self.stranded.iter().map(|&index| incoming_pods[index].priority()).sorted().rev().collect()
+    fn losses(&self, pods: &[IncomingPod]) -> Vec<i32> {
+        self.stranded.iter().map(|&index| pods[index].priority()).sorted().rev().collect()
     }
 
-    /// The stranded incoming pods that other incoming pods may have kept out, and the incoming pods that those wait for.
-    fn crowded_out(&self, incoming_pods: &[IncomingPod<'a>]) -> BTreeSet<usize> {
-        let scene = self.state.scene;
-        let alone = CycleState::new(scene);
+    /// The stranded pods that other incoming pods may have kept out, and the pods that those wait for.
+    fn crowded_out(&self, start: &CycleState<'_, 'a>, pods: &[IncomingPod<'a>]) -> BTreeSet<usize> {
         let mut crowded_out = BTreeSet::new();
-        for &index in &self.stranded {
-            let incoming = &incoming_pods[index];
-            let awaited = (0..incoming_pods.len())
-                .filter(|&other| other != index && counts(scene, incoming, &incoming_pods[other]));
-            let awaited: Vec<_> = awaited.collect();
-            let filters = Filters::new(&alone, incoming, Originals::Gone);
-            let mut hosts = self.state.filled().chain(incoming.shortlist.hosts.ones().take(RETRY_SAMPLE));
-            let has_hope = !awaited.is_empty() && !incoming.shortlist.hosts.is_clear();
-            if !self.state.arrivals.is_empty() && (has_hope || hosts.any(|host| filters.check(host).is_ok())) {
+        for &index in self.stranded.iter().filter(|_| self.state.arrivals.len() > start.arrivals.len()) {
+            let pod = &pods[index];
+            let others = (0..pods.len()).filter(|&other| other != index).take_while(|_| pod.may_wait_for_others());
+            let awaited = others.filter(|&other| counts(start.scene, pod, &pods[other])).collect_vec();
+            let filters = Filters::new(start, pod, Originals::Gone);
+            let mut hosts = self.state.filled().chain(pod.shortlist.hosts.ones().take(RETRY_SAMPLE));
+            let has_hope = !awaited.is_empty() && !pod.shortlist.hosts.is_clear();
+            if has_hope || hosts.any(|host| filters.check(host).is_ok()) {
                 crowded_out.extend(awaited.into_iter().chain([index]));
             }
         }
         crowded_out
     }
 
-    fn conclude(mut self, incoming_pods: &'c [IncomingPod<'a>]) -> Vec<Placement> {
-        let reasons =
-            |&index: &usize| (index, Filters::new(&self.state, &incoming_pods[index], Originals::Gone).explain());
-        let stranded = self.stranded.iter().sorted_by_key(|&&index| Reverse(incoming_pods[index].priority()));
+    fn conclude(mut self, pods: &'c [IncomingPod<'a>]) -> Vec<Forecast> {
+        let reasons = |&index: &usize| (index, Filters::new(&self.state, &pods[index], Originals::Gone).explain());
+        let stranded = self.stranded.iter().sorted_by_key(|&&index| Reverse(pods[index].priority()));
         for (index, reasons) in stranded.map(reasons).collect::<Vec<_>>() {
-            // Seating each in turn keeps two pods from counting on the same victims.
-            let host = Filters::new(&self.state, &incoming_pods[index], Originals::Gone).host_by_preemption();
-            host.inspect(|&host| self.state.seat(&incoming_pods[index], host));
-            self.answers[index] = Some(Placement::Nowhere { reasons, by_preemption: host.is_some() });
+            let (host, placement) = last_resort(&self.state, &pods[index], reasons);
+            // Taking each in turn keeps two pods from counting on the same victims.
+            host.inspect(|&host| self.state.assume(&pods[index], host));
+            self.answers[index] = Some(Forecast { placement, turn: None });
         }
-        incoming_pods
-            .iter()
-            .zip(self.answers.into_iter().flatten())
-            .map(|(incoming, answer)| qualify(incoming, answer))
-            .collect()
+        let answers = pods.iter().zip(self.answers.into_iter().flatten());
+        answers.map(|(pod, answer)| Forecast { placement: qualify(pod, answer.placement), ..answer }).collect()
     }
 }
 
-/// Whether the other pod's arrival can open a node to the incoming pod.
-fn counts(scene: &Scene, incoming: &IncomingPod, other: &IncomingPod) -> bool {
-    let censuses =
-        incoming.spread.iter().map(|constraint| &constraint.census).chain(incoming.affinity.affinity_counts());
+/// How many of the later pods may be scheduled before this one, unless all of them may.
+fn lead<'t, 'a>(
+    state: &'t CycleState<'t, 'a>,
+    pod: &'t IncomingPod<'a>,
+    later: impl Iterator<Item = &'t IncomingPod<'a>> + Clone,
+    all_later: &Rivals,
+) -> Option<usize> {
+    let mut places = Places::of(state, pod);
+    // Siblings can swap places, so one that keeps another off a node takes nothing from it.
+    let can_exclude = |other: &IncomingPod| other.owner != pod.owner;
+    let excluding = later.clone().take_while(|_| places.is_exact()).filter(|other| can_exclude(other));
+    let worst = all_later.clone().closing(excluding.map(|other| places.hosts_closed_by(other)).sum());
+    if pod.is_pinned() || places.survive(&worst) {
+        return None;
+    }
+    let mut rivals = Rivals::default();
+    later.enumerate().position(|(lead, other)| {
+        places.reckon_with(other, can_exclude(other), &mut rivals);
+        lead >= LONGEST_LEAD || !(rivals.is_empty() || places.survive(&rivals))
+    })
+}
+
+/// The scheduler preempts at once, so an autoscaler is asked only where that cannot help.
+fn last_resort<'a>(
+    state: &CycleState<'_, 'a>,
+    pod: &IncomingPod<'a>,
+    reasons: String,
+) -> (Option<NodeIndex>, Placement) {
+    let filters = Filters::new(state, pod, Originals::Gone);
+    if let Some((host, victims)) = filters.preemption() {
+        let node = state.scene.cluster.hosts[host].node.name().clone();
+        // A pod of negative priority is a placeholder that exists to be preempted.
+        let victims = victims.into_iter().filter(|pod| pod.spec.priority >= 0).map(|pod| pod.key()).sorted().collect();
+        return (Some(host), Placement::Preempts { node, reasons, victims });
+    }
+    let beside_original = || Filters::new(state, pod, Originals::InPlace).fits_a_new_node();
+    match filters.fits_a_new_node() {
+        true => (None, Placement::NewNode { reasons, beside_original: beside_original() }),
+        false => (None, Placement::Nowhere { reasons }),
+    }
+}
+
+/// Whether the other pod's arrival can open a node to this one.
+fn counts(scene: &Scene, pod: &IncomingPod, other: &IncomingPod) -> bool {
+    let censuses = pod.spread.iter().map(|constraint| &constraint.census).chain(pod.affinity.affinity_counts());
     censuses.into_iter().any(|census| census.subject.includes(scene.cluster.snapshot, &other.pod))
 }
 
-fn choose<'a>(
-    state: &CycleState<'_, 'a>,
-    incoming: &IncomingPod<'a>,
-    packing: Packing,
-) -> Option<(NodeIndex, Placement)> {
+fn choose<'a>(state: &CycleState<'_, 'a>, pod: &IncomingPod<'a>) -> Option<(NodeIndex, Placement)> {
     let (scene, hosts) = (state.scene, &state.scene.cluster.hosts);
     let name = |host: NodeIndex| hosts[host].node.name().clone();
-    let filters = Filters::new(state, incoming, Originals::Gone);
-    if let Some(host) = scene.cluster.id(&incoming.pod.spec.node_name).filter(|_| incoming.is_pinned()) {
+    let filters = Filters::new(state, pod, Originals::Gone);
+    if let Some(host) = scene.cluster.id(&pod.pod.spec.node_name).filter(|_| pod.is_pinned()) {
         let elsewhere = Placement::Fits { node: name(host), beside_original: true };
-        return Some((host, if scene.draining.contains(&host) { Placement::Returns } else { elsewhere }));
+        return Some((host, if scene.draining.contains(host) { Placement::Returns } else { elsewhere }));
     }
-    let free = |&host: &NodeIndex| {
-        hosts[host].allocatable.share_left(&[&state.load(host).requested, &incoming.load.requested])
-    };
-    let covered = filters.destinations(true);
-    let chosen = match packing {
-        Packing::Loose => covered.take(4).min_by_key(|host| Reverse(free(host))),
-        Packing::Tight => covered.take(32).min_by_key(free),
-    };
-    if let Some(host) = chosen {
-        let beside = Filters::new(state, incoming, Originals::InPlace);
-        let beside_original = beside.check(host).is_ok() || beside.destinations(true).next().is_some();
+    let free =
+        |&host: &NodeIndex| hosts[host].allocatable.share_left(&[&state.load(host).requested, &pod.load.requested]);
+    let covered = hosts.partition_point(|host| host.is_covered);
+    let choices = filters.destinations(true).take(if covered > QUICK_LOOK { CHOICES } else { covered });
+    if let Some(host) = choices.min_by_key(|host| Reverse(free(host))) {
+        let beside = Filters::new(state, pod, Originals::InPlace);
+        let beside_original =
+            beside.check(host).is_ok() || beside.destinations(true).next().is_some() || beside.fits_a_new_node();
         return Some((host, Placement::Fits { node: name(host), beside_original }));
     }
     // Each batch doubles what has been read, so that even a full cluster takes few rounds.
-    let read = hosts.partition_point(|host| host.is_covered).saturating_sub(scene.draining.len());
+    let read = covered.saturating_sub(scene.draining.count_ones(..));
     let promising: Vec<_> = filters.destinations(false).take(read.max(FIRST_BATCH)).collect();
-    match promising.first() {
-        Some(&host) => Some((host, Placement::NeedsPodsOf(promising.into_iter().map(name).collect()))),
-        None => {
-            scene.draining.iter().find(|&&host| filters.check(host).is_ok()).map(|&host| (host, Placement::Returns))
-        }
+    if let Some(&host) = promising.first() {
+        return Some((host, Placement::NeedsPodsOf(promising.into_iter().map(name).collect())));
     }
+    let mut draining = scene.draining.ones().take_while(|_| pod.rules.tolerates_cordon());
+    draining.find(|&host| filters.check(host).is_ok()).map(|host| (host, Placement::Returns))
 }
 
 /// Withdraws an answer that something unmodelled could overturn.
-fn qualify(incoming: &IncomingPod, answer: Placement) -> Placement {
-    let doubt = match (incoming.other_scheduler(), &answer) {
-        _ if incoming.is_pinned() => None,
+fn qualify(pod: &IncomingPod, answer: Placement) -> Placement {
+    let doubt = match (pod.other_scheduler(), &answer) {
+        _ if pod.is_pinned() => None,
         (Some(name), _) => Some(format!("it is placed by the scheduler {name}, whose rules are unknown")),
-        (None, Placement::Fits { .. }) => incoming.doubt(),
+        (None, Placement::Fits { .. }) => pod.doubt(),
         (None, _) => None,
     };
     doubt.map_or(answer, Placement::Unmodelled)

@@ -1,66 +1,153 @@
-//! Counts that cost as much as a workload is wide. An audit needs each for many nodes, so they are kept.
+//! The one place where pods are counted. What is not known to be up counts as down.
 
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
-use itertools::Itertools;
-
-use super::pdbs::Standing;
+use super::Inputs;
+use super::disruptions::Disruptions;
 use super::rules::terminating;
-use super::{Inputs, is_starting};
 use crate::memo::Memo;
 use crate::snapshot::{Key, Kind, Pdb, Pod, WorkloadId};
-use crate::text::some_of;
+use crate::stored::Record;
+use crate::text::elapsed;
 
-/// A workload's pods, released ones included.
-pub struct Headcount {
-    pub live: u32,
-    pub serving: u32,
-    pub released: u32,
-    pub unschedulable: u32,
-    /// Pods that are as good as they will get, or that hold their place for good.
-    pub settled: u32,
-    /// The first few that are down.
-    pub sick: String,
+const LONGEST_START: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Health {
+    /// Ready for its owner's `minReadySeconds`, on a node that answers.
+    Available,
+    /// Available once some time has passed: it is Ready, or a drain's mark on it is about to be lifted.
+    Warming,
+    /// Unready, but young and with no sign of trouble.
+    Starting,
+    Failing,
+    /// Finished or terminating.
+    Over,
 }
 
+impl Health {
+    pub fn is_up(self) -> bool {
+        matches!(self, Self::Available | Self::Warming)
+    }
+}
+
+impl Inputs<'_> {
+    /// By the pod alone, whatever is about to happen to its node.
+    pub fn health(&self, pod: &Pod) -> Health {
+        let holds_its_name = || {
+            let is_member = pod.metadata.controller().is_some_and(|it| it.built_in_kind() == Some(Kind::StatefulSet));
+            is_member && (self.is_out_of_reach(pod) || terminating::overdue(*self, pod).is_some())
+        };
+        match () {
+            () if pod.is_terminating() && holds_its_name() => Health::Failing,
+            () if !pod.is_live() => Health::Over,
+            () if self.is_out_of_reach(pod) => Health::Failing,
+            () if pod.is_ready() && self.has_proved_itself(pod) => Health::Available,
+            () if pod.is_healthy() => Health::Warming,
+            () if self.is_starting(pod) => Health::Starting,
+            () => Health::Failing,
+        }
+    }
+
+    fn has_proved_itself(&self, pod: &Pod) -> bool {
+        let top_owner = || self.snapshot.controller(&self.snapshot.workload_of(pod));
+        let seconds =
+            self.snapshot.direct_owner(pod).or_else(top_owner).map_or(0, |owner| owner.spec.min_ready_seconds);
+        // The time is stored in whole seconds, so it can be up to one early.
+        let needed = Duration::from_secs(u64::from(seconds) + 1);
+        let since = pod.ready_condition().and_then(|ready| ready.last_transition_time);
+        seconds == 0 || since.is_some_and(|since| elapsed(since, self.now) >= needed)
+    }
+
+    fn is_starting(&self, pod: &Pod) -> bool {
+        let is_failing = pod.status.all_containers().any(|container| {
+            let waits_on = container.state.waiting.as_ref().map_or("", |waiting| &waiting.reason);
+            container.restart_count > 0 || waits_on.contains("Err") || waits_on.ends_with("BackOff")
+        });
+        let is_young = pod.metadata.creation_timestamp.is_some_and(|born| elapsed(born, self.now) < LONGEST_START);
+        is_young && !is_failing && pod.unschedulable().is_none()
+    }
+}
+
+/// Pods by their health.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Headcount {
+    pub available: u32,
+    pub warming: u32,
+    pub starting: u32,
+    pub failing: u32,
+    /// Those of the failing that the scheduler has refused.
+    pub unschedulable: u32,
+}
+
+impl Headcount {
+    pub fn up(&self) -> u32 {
+        self.available + self.warming
+    }
+
+    pub fn total(&self) -> u32 {
+        self.up() + self.starting + self.failing
+    }
+
+    /// Moves one pod from one count to another.
+    pub fn recount(&mut self, from: Health, to: Health) {
+        for (health, by) in [(from, -1), (to, 1)] {
+            let count = match health {
+                Health::Available => &mut self.available,
+                Health::Warming => &mut self.warming,
+                Health::Starting => &mut self.starting,
+                Health::Failing => &mut self.failing,
+                Health::Over => continue,
+            };
+            *count = count.saturating_add_signed(by);
+        }
+    }
+}
+
+/// The counts of one snapshot. Each costs as much as a workload is wide, and an audit needs it for many nodes.
 pub struct Census<'a> {
-    inputs: Inputs<'a>,
-    headcounts: Memo<WorkloadId, Headcount>,
-    standings: Memo<Key, Standing>,
-    descriptions: Memo<Key, String>,
+    pub inputs: Inputs<'a>,
+    /// The nodes that some run has taken out of service.
+    drained: HashSet<&'a str>,
+    workloads: Memo<WorkloadId, Headcount>,
+    pdbs: Memo<Key, (Disruptions, Headcount)>,
 }
 
 impl<'a> Census<'a> {
     pub fn new(inputs: Inputs<'a>) -> Self {
-        Self { inputs, headcounts: Memo::default(), standings: Memo::default(), descriptions: Memo::default() }
+        let drained = inputs.snapshot.nodes.iter().filter(|node| Record::holds(node)).map(|node| node.name().as_str());
+        Self { inputs, drained: drained.collect(), workloads: Memo::default(), pdbs: Memo::default() }
     }
 
-    pub fn headcount(&self, id: &WorkloadId) -> Arc<Headcount> {
-        let inputs = self.inputs;
-        self.headcounts.get(id.clone(), |_| {
-            let pods = inputs.snapshot.pods_of(id);
-            let count = |test: &dyn Fn(&Pod) -> bool| pods.iter().filter(|pod| test(pod)).count() as u32;
-            let keeps_its_name = |pod: &Pod| {
-                let is_lost = inputs.is_out_of_reach(pod) || terminating::overdue(inputs, pod).is_some();
-                id.is(Kind::StatefulSet) && pod.is_terminating() && is_lost
-            };
-            let sick = pods.iter().filter(|pod| (pod.is_live() && !inputs.is_serving(pod)) || keeps_its_name(pod));
-            Headcount {
-                live: count(&Pod::is_live),
-                serving: count(&|pod| inputs.is_serving(pod)),
-                released: count(&Pod::is_released),
-                unschedulable: count(&|pod| pod.is_live() && pod.unschedulable().is_some()),
-                settled: count(&|pod| (pod.is_live() && !is_starting(pod, inputs.now)) || keeps_its_name(pod)),
-                sick: some_of(sick.map(|pod| &pod.metadata.name).sorted(), 3),
-            }
+    /// How the pod is counted. One on a drained node may be switched off at any moment.
+    pub fn standing(&self, pod: &Pod) -> Health {
+        if pod.is_live() && self.drained.contains(pod.node().as_str()) {
+            Health::Failing
+        } else {
+            self.inputs.health(pod)
+        }
+    }
+
+    /// Its released pods count too.
+    pub fn workload(&self, id: &WorkloadId) -> Headcount {
+        *self.workloads.get(id.clone(), |id| self.count(self.inputs.snapshot.pods_of(id)))
+    }
+
+    pub fn pdb(&self, pdb: &Pdb) -> Arc<(Disruptions, Headcount)> {
+        self.pdbs.get(pdb.metadata.key(), |_| {
+            let pods = self.inputs.snapshot.selected_by(pdb);
+            (Disruptions::of(self.inputs.snapshot, pdb, &pods), self.count(pods))
         })
     }
 
-    pub fn standing(&self, pdb: &Pdb) -> Arc<Standing> {
-        self.standings.get(pdb.metadata.key(), |_| Standing::of(self.inputs.snapshot, pdb))
-    }
-
-    pub fn describe(&self, pdb: &Pdb) -> Arc<String> {
-        self.descriptions.get(pdb.metadata.key(), |_| self.standing(pdb).describe(self.inputs.snapshot, pdb))
+    fn count(&self, pods: Vec<&Arc<Pod>>) -> Headcount {
+        let mut count = Headcount::default();
+        for pod in pods {
+            count.recount(Health::Over, self.standing(pod));
+            count.unschedulable += u32::from(pod.is_live() && pod.unschedulable().is_some());
+        }
+        count
     }
 }

@@ -1,5 +1,6 @@
 //! Pods whose replacements can start only when all their siblings have gone, so that pacing would never end.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{PodPlan, surge};
@@ -15,16 +16,16 @@ pub enum Tie {
 }
 
 /// `fits_beside` is whether some other node may take the replacement while the old pods are in place.
-pub fn tie(snapshot: &Snapshot, entry: &PodPlan, draining: &[Str], fits_beside: bool) -> Option<Tie> {
+pub fn tie(snapshot: &Snapshot, entry: &PodPlan, draining: &BTreeSet<Str>, fits_beside: bool) -> Option<Tie> {
     let by_affinity = !fits_beside && is_tied_by_affinity(snapshot, entry, draining);
     by_affinity.then_some(Tie::Affinity).or_else(|| shared_disk(snapshot, entry).map(Tie::Disk))
 }
 
-fn is_tied_by_affinity(snapshot: &Snapshot, entry: &PodPlan, draining: &[Str]) -> bool {
-    let Some(company) = AffinityTerms::of_its_kind(snapshot, &entry.pod) else { return false };
+fn is_tied_by_affinity(snapshot: &Snapshot, entry: &PodPlan, draining: &BTreeSet<Str>) -> bool {
+    let Some(terms) = AffinityTerms::of_its_kind(snapshot, &entry.pod) else { return false };
     // After an unfinished drain, the others may be replacements that wait for this one to go.
-    let has_others = company.placed().nth(1).is_some() || snapshot.wanted(&entry.workload) > Some(1);
-    has_others && company.placed().all(|pod| draining.contains(pod.node()))
+    let has_others = terms.placed().nth(1).is_some() || snapshot.wanted(&entry.workload) > Some(1);
+    has_others && terms.placed().all(|pod| draining.contains(pod.node()))
 }
 
 /// The access mode alone proves nothing, since a volume that needs no attaching does not enforce it.
@@ -49,10 +50,10 @@ fn shared_disk(snapshot: &Snapshot, entry: &PodPlan) -> Option<Str> {
 
 /// The later pods of a group seem free, since they can join the first one's replacement.
 pub fn extend_to_siblings(entries: &mut [PodPlan]) {
-    let groups: Vec<_> =
+    let groups: HashMap<_, _> =
         entries.iter().filter_map(|entry| Some((entry.workload.clone(), entry.tie.clone()?))).collect();
     for entry in entries.iter_mut().filter(|entry| entry.moves()) {
-        if let Some((_, tie)) = groups.iter().find(|(id, _)| *id == entry.workload) {
+        if let Some(tie) = groups.get(&entry.workload) {
             (entry.tie, entry.can_surge) = (Some(tie.clone()), Err(surge::Refusal::NoCapacity));
         }
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use jiff::Timestamp;
 
+use super::surge;
 use crate::policy::Policy;
 use crate::snapshot::{Pod, Selector, Snapshot, Str, WorkloadId};
 use crate::text::quoted;
@@ -20,13 +21,9 @@ pub struct Inputs<'a> {
 }
 
 impl Inputs<'_> {
-    /// A pod on a node that has gone silent serves nobody, whatever its status still says.
-    pub fn is_serving(&self, pod: &Pod) -> bool {
-        pod.is_ready() && !self.is_out_of_reach(pod)
-    }
-
+    /// No kubelet answers for it, so it serves nobody, whatever its status still says.
     pub fn is_out_of_reach(&self, pod: &Pod) -> bool {
-        self.snapshot.nodes.named(pod.node()).is_some_and(|node| node.is_unreachable())
+        !pod.node().is_empty() && self.snapshot.nodes.named(pod.node()).is_none_or(|node| node.is_unreachable())
     }
 
     pub fn lacks(&self, right: Right, scope: &str) -> bool {
@@ -39,7 +36,13 @@ pub struct Settings {
     pub policy: Policy,
     pub pod_selector: Option<Selector>,
     pub skip_wait_after: Option<Duration>,
-    pub surge: SurgeMode,
+    pub surge: surge::Mode,
+    /// How long a pod is out of its Services before it is told to stop.
+    pub traffic_delay: Duration,
+    /// `--grace-period`.
+    pub grace_seconds: Option<u64>,
+    /// When the run began. A dump has no such time.
+    pub started: Option<Timestamp>,
     pub wait_for_jobs: bool,
     pub disable_eviction: bool,
     /// A command will run and the node will come back.
@@ -49,8 +52,13 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn surge_for(&self, workload: &WorkloadId) -> SurgeMode {
-        if self.policy.answers.surges(workload) { SurgeMode::Always } else { self.surge }
+    /// What names the pod wins over what is said of all.
+    pub fn surge_for(&self, pod: &Pod, workload: &WorkloadId) -> surge::Mode {
+        match self.policy.surges(&pod.key(), workload) {
+            Some(true) => surge::Mode::Always,
+            Some(false) => surge::Mode::Never,
+            None => self.surge,
+        }
     }
 
     /// A kubectl command to paste.
@@ -58,14 +66,6 @@ impl Settings {
         let words = words.into_iter().chain(self.connection_args.iter().map(String::as_str));
         format!("kubectl {}", words.map(quoted).format(" "))
     }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum SurgeMode {
-    Never,
-    #[default]
-    AgainstOutage,
-    Always,
 }
 
 /// Who we are to the cluster.
@@ -77,6 +77,8 @@ pub struct Access {
     /// Why the rights could not be checked.
     pub unknown: Option<String>,
     pub own_pod: OwnPod,
+    /// Why no manifest could be saved.
+    pub state_folder_fault: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -85,6 +87,7 @@ pub enum Right {
     Evict,
     Delete,
     Release,
+    MarkUnready,
     SaveManifest,
 }
 
@@ -95,6 +98,7 @@ impl Right {
             Self::Evict => ("create", "pods/eviction"),
             Self::Delete => ("delete", "pods"),
             Self::Release => ("patch", "pods"),
+            Self::MarkUnready => ("patch", "pods/status"),
             Self::SaveManifest => ("get", "pods"),
         }
     }

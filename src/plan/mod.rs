@@ -1,20 +1,24 @@
 //! The planner: a pure function from a snapshot and the user's settings to what a drain would do.
 
-mod availability;
+mod baseline;
 mod census;
-pub mod pdbs;
-
+pub mod disruptions;
+mod dry_run;
 pub mod globs;
 mod group;
 mod inputs;
+pub mod ledger;
 pub mod needs;
+pub mod operators;
 mod order;
 mod planner;
 mod role;
 pub mod roll;
 pub mod rules;
+
 pub mod surge;
 pub mod targets;
+mod traffic;
 pub mod turns;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,15 +27,18 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::placement::Turn;
 use crate::snapshot::{Kind, Node, Pod, Snapshot, Str, WorkloadId};
 use crate::stored::Record;
 
 pub use crate::finding::*;
-pub use availability::{is_starting, room_in_pace};
+pub use baseline::Baseline;
+pub use census::{Census, Headcount, Health};
 pub use inputs::*;
 pub use order::{LAST_STAGE, Rank};
 pub use planner::Planner;
 pub use role::{Role, Stay};
+pub use traffic::Traffic;
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
@@ -39,7 +46,7 @@ pub struct Plan {
     /// Grouped by node, in order of name.
     pub pods: Vec<PodPlan>,
     pub findings: Vec<Finding>,
-    pub workloads: BTreeMap<WorkloadId, WorkloadPlan>,
+    pub workloads: BTreeMap<WorkloadId, Baseline>,
     /// The nodes whose pods must be read before the placement can be decided.
     pub needs_pods_of: BTreeSet<Str>,
     pub is_single_node: bool,
@@ -50,6 +57,8 @@ pub struct NodePlan {
     pub node: Arc<Node>,
     /// What an earlier run left in force.
     pub record: Option<Record>,
+    /// In which round of a roll it goes, from 1.
+    pub step: Option<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -57,16 +66,35 @@ pub struct PodPlan {
     pub pod: Arc<Pod>,
     pub workload: WorkloadId,
     pub role: Role,
+    /// Nothing will recreate it.
+    pub is_unmanaged: bool,
+    /// It is meant to keep running, so its workload is short of it until a successor is available.
+    pub is_long_running: bool,
     pub replacement: Replacement,
     pub destination: Option<Str>,
+    pub turn: Option<Turn>,
     pub can_return: bool,
+    pub surge: surge::Mode,
     pub can_surge: Result<(), surge::Refusal>,
-    pub will_surge: bool,
     /// Why it can move only together with its siblings.
     pub tie: Option<group::Tie>,
-    /// How many rounds its PDB takes.
-    pub rounds: usize,
+    /// The UIDs of the pods that its replacement must run near, where all of them are on the draining nodes.
+    pub leaders: Vec<Str>,
+    /// Near means on the same host.
+    pub shares_host: bool,
+    /// The admission webhooks that it serves.
+    pub webhooks: Vec<Str>,
+    pub traffic: Traffic,
     pub rank: Rank,
+    pub action: Action,
+    /// In which round it goes, from 1.
+    pub step: Option<u32>,
+    /// The plan has shown that its PDB allows no disruption, so it may try and wait.
+    pub waives_pdb: bool,
+    /// What the rules for the pod alone reported. Anything more calls for a new plan.
+    pub reported: Vec<(Code, Severity)>,
+    /// A blocker that nobody has accepted.
+    pub objection: Option<String>,
 }
 
 /// What becomes of a moved pod's place in its workload.
@@ -77,25 +105,25 @@ pub enum Replacement {
     Elsewhere,
     /// Only the draining node will take it.
     Here,
-    /// No node will take it until this one is back.
-    Stranded,
+    Stranded(Stranded),
+}
+
+/// Why a pod has no successor while its node is out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stranded {
+    NoCapacity,
+    LocalVolume,
+    ClaimDeleted,
+    /// Its StatefulSet waits for a lower member.
+    Stalled,
+    /// No kubelet can say that it has stopped.
+    Unconfirmed,
 }
 
 impl Replacement {
     pub fn comes(self) -> bool {
         matches!(self, Self::Elsewhere | Self::Here)
     }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct WorkloadPlan {
-    /// The ready pods that it had before this drain, or an unfinished one before it, began.
-    pub had: u32,
-    pub stranded: u32,
-    /// Pods that are down already and do not count against the pace.
-    pub excused: u32,
-    /// Some of its pods are down until the node is back, and for no other reason.
-    pub recovers_with_the_node: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema, strum::Display)]
@@ -110,43 +138,76 @@ pub enum Action {
 
 impl PodPlan {
     pub fn new(inputs: Inputs<'_>, pod: &Arc<Pod>, record: Option<&Record>) -> Self {
-        let workload = inputs.snapshot.workload_of(pod);
+        let (snapshot, workload) = (inputs.snapshot, inputs.snapshot.workload_of(pod));
+        let role = Role::of(inputs, pod, &workload, record);
+        let is_unmanaged = rules::is_unmanaged(snapshot, pod, &workload);
         Self {
-            role: Role::of(inputs, pod, &workload, record),
-            pod: pod.clone(),
-            workload,
+            role,
+            is_unmanaged,
+            is_long_running: !is_unmanaged && !role::runs_to_completion(pod) && snapshot.wanted(&workload) != Some(0),
             replacement: Replacement::None,
             destination: None,
+            turn: None,
             can_return: false,
+            surge: inputs.settings.surge_for(pod, &workload),
             can_surge: Err(surge::Refusal::NotADeployment),
-            will_surge: false,
             tie: None,
-            rounds: 1,
+            leaders: Vec::new(),
+            shares_host: false,
+            webhooks: Vec::new(),
+            traffic: if role == Role::Move { traffic::of(inputs, pod) } else { Traffic::Nothing },
             rank: Rank::default(),
-        }
-    }
-
-    pub fn action(&self) -> Action {
-        match self.role {
-            Role::Move if self.will_surge => Action::Surge,
-            Role::Move | Role::Remove => Action::Evict,
-            Role::AwaitStop | Role::AwaitCompletion => Action::Wait,
-            Role::Stay(_) | Role::Unconfirmed => Action::Leave,
+            action: role.action(),
+            step: None,
+            waives_pdb: false,
+            reported: Vec::new(),
+            objection: None,
+            pod: pod.clone(),
+            workload,
         }
     }
 
     /// Its replacement needs its name or its disk, which only a kubelet's word frees.
     pub fn needs_confirmed_stop(&self, snapshot: &Snapshot) -> bool {
-        self.workload.is(Kind::StatefulSet) || surge::sole_writer_claim(snapshot, &self.pod).is_some()
+        self.is_stateful() || surge::sole_writer_claim(snapshot, &self.pod).is_some()
+    }
+
+    pub fn is_stateful(&self) -> bool {
+        self.workload.is(Kind::StatefulSet)
     }
 
     pub fn moves(&self) -> bool {
         self.role == Role::Move
     }
 
-    /// It stays on request, and will stop when the node does.
-    pub fn is_left(&self) -> bool {
-        self.role == Role::Stay(Stay::ByChoice)
+    /// It stays, and its workload and its PDBs lose it when the node is switched off.
+    pub fn stops_with_node(&self) -> bool {
+        matches!(self.role, Role::Stay(Stay::ByChoice | Stay::Returned | Stay::SkipLabel | Stay::OwnPod))
+    }
+
+    /// Only its node's kubelet can show that it has gone.
+    pub fn needs_kubelet(&self) -> bool {
+        self.role.is_work() && !self.pod.is_finished()
+    }
+
+    /// It is up, and nothing will take its place.
+    pub fn is_lost(&self) -> bool {
+        self.moves() && self.pod.is_healthy() && !self.replacement.comes()
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject {
+            key: self.pod.key(),
+            uid: self.pod.uid().clone(),
+            workload: self.workload.clone(),
+            may_come_again: false,
+        }
+    }
+}
+
+impl Finding {
+    pub fn about(self, entry: &PodPlan) -> Self {
+        Self { node: Some(entry.pod.node().clone()), pod: Some(entry.subject()), ..self }
     }
 }
 
@@ -167,6 +228,21 @@ impl Plan {
     pub fn changes_anything(&self) -> bool {
         let evicts = |entry: &PodPlan| matches!(entry.role, Role::Move | Role::Remove | Role::AwaitCompletion);
         self.nodes.iter().any(|entry| entry.record.is_none()) || self.pods.iter().any(evicts)
+    }
+
+    /// The part about these nodes, and what is about none.
+    pub fn narrowed_to(&self, names: &[Str]) -> Self {
+        Self {
+            nodes: self.nodes.iter().filter(|entry| names.contains(entry.node.name())).cloned().collect(),
+            pods: self.pods.iter().filter(|entry| names.contains(entry.pod.node())).cloned().collect(),
+            findings: self
+                .findings
+                .iter()
+                .filter(|it| it.node.iter().all(|node| names.contains(node)))
+                .cloned()
+                .collect(),
+            ..Self::default()
+        }
     }
 
     /// Adds the plan of nodes that were judged apart from these.

@@ -2,16 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::pdbs::operators;
-use super::rules::is_unmanaged;
-use super::{Inputs, PodPlan, Role, Stay, SurgeMode};
+use super::{Inputs, PodPlan, Role, Stay};
+use super::{operators, surge};
 use crate::placement;
 use crate::snapshot::{Kind, Labels, Pod, Selector, Snapshot, Str, WorkloadId};
 use crate::stored::{HASH_LABEL, PodRecord};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum Purpose {
-    #[strum(to_string = "disruption budgets")]
+    #[strum(to_string = "PodDisruptionBudgets")]
     Pdbs,
     #[strum(to_string = "whether the owners exist, and what they want")]
     Owners,
@@ -21,6 +20,8 @@ pub enum Purpose {
     Surge,
     #[strum(to_string = "which pods serve admission webhooks")]
     Order,
+    #[strum(to_string = "which pods stand behind a Service")]
+    Traffic,
     #[strum(to_string = "that volumes detach")]
     Detaching,
     #[strum(to_string = "whether a node autoscaler runs")]
@@ -30,31 +31,37 @@ pub enum Purpose {
 pub fn kinds(inputs: Inputs<'_>, entries: &[PodPlan]) -> BTreeSet<(Kind, Purpose)> {
     let mut kinds = BTreeSet::new();
     let mut add = |purpose, more: &[Kind]| kinds.extend(more.iter().map(|&kind| (kind, purpose)));
-    for entry in
-        entries.iter().filter(|entry| entry.moves() || entry.is_left() || entry.role == Role::Stay(Stay::DaemonSet))
+    for entry in entries
+        .iter()
+        .filter(|entry| entry.moves() || entry.stops_with_node() || entry.role == Role::Stay(Stay::DaemonSet))
     {
         let owners = entry.pod.metadata.controller().and_then(|owner| owner.built_in_kind()).into_iter();
         let owners =
             owners.chain(entry.workload.built_in_kind()).filter(|&kind| inputs.snapshot.controllers(kind).is_some());
         owners.for_each(|kind| add(Purpose::Owners, &[kind]));
-        if entry.moves() || entry.is_left() {
+        if entry.moves() || entry.stops_with_node() {
             add(Purpose::Pdbs, &[Kind::PodDisruptionBudget]);
         }
     }
     let moving = || entries.iter().filter(|entry| entry.moves());
-    let incoming_pods: Vec<&Pod> =
-        moving().filter(|entry| !is_unmanaged(inputs.snapshot, entry)).map(|entry| &*entry.pod).collect();
+    let incoming_pods: Vec<&Pod> = moving().filter(|entry| !entry.is_unmanaged).map(|entry| &*entry.pod).collect();
     add(Purpose::Placement, &placement::kinds_to_read(inputs.snapshot, &incoming_pods));
     if !incoming_pods.is_empty() {
         add(Purpose::Autoscaler, &[Kind::ConfigMap]);
     }
-    if moving().next().is_some() && entries.iter().filter(|entry| entry.role.is_work()).count() > 1 {
+    if moving().next().is_some() && !inputs.settings.traffic_delay.is_zero() {
+        add(Purpose::Traffic, &[Kind::Service]);
+    }
+    if entries.iter().any(|entry| entry.moves() || entry.stops_with_node()) {
         add(Purpose::Order, &[Kind::ValidatingWebhookConfiguration, Kind::MutatingWebhookConfiguration, Kind::Service]);
     }
-    if inputs.settings.surge != SurgeMode::Never && moving().any(|entry| entry.workload.is(Kind::Deployment)) {
+    if moving().any(|entry| entry.surge != surge::Mode::Never && entry.workload.is(Kind::Deployment)) {
         add(Purpose::Surge, &[Kind::Service, Kind::NetworkPolicy, Kind::ResourceQuota]);
     }
-    if entries.iter().any(|entry| entry.role.is_work() && entry.pod.claim_names().next().is_some()) {
+    if entries
+        .iter()
+        .any(|entry| (entry.role.is_work() || entry.pod.is_finished()) && entry.pod.claim_names().next().is_some())
+    {
         add(Purpose::Detaching, &[Kind::PersistentVolumeClaim, Kind::VolumeAttachment]);
     }
     kinds
@@ -75,12 +82,12 @@ pub type PodQuery = (Option<Str>, Selector);
 
 /// The pods on other nodes that the rules look at.
 pub fn pods(snapshot: &Snapshot, entries: &[PodPlan]) -> Vec<PodQuery> {
-    let affected = || entries.iter().filter(|entry| entry.moves() || entry.is_left());
+    let affected = || entries.iter().filter(|entry| entry.moves() || entry.stops_with_node());
     let incoming_pods: Vec<&Pod> = affected().map(|entry| &*entry.pod).collect();
     let mut queries = placement::selectors_to_read(snapshot, &incoming_pods);
     for entry in affected() {
         let pdbs = snapshot.pdbs.selecting(&entry.pod).into_iter().filter_map(|pdb| pdb.spec.selector.clone());
-        let siblings = (!is_unmanaged(snapshot, entry)).then(|| siblings(snapshot, &entry.workload, Some(&entry.pod)));
+        let siblings = (!entry.is_unmanaged).then(|| siblings(snapshot, &entry.workload, Some(&entry.pod)));
         let selectors = pdbs.chain(siblings).chain(operators::database_of(&entry.pod));
         queries.extend(selectors.map(|selector| (Some(entry.pod.metadata.namespace.clone()), selector)));
     }

@@ -4,7 +4,7 @@ use crate::snapshot::{Kind, Pod, WorkloadId};
 use crate::stored::Record;
 use crate::text::elapsed;
 
-use super::{Inputs, Right};
+use super::{Action, Inputs, Right};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -37,6 +37,10 @@ pub enum Stay {
     ByChoice,
     #[strum(to_string = "finished, and this user may not remove it")]
     Finished,
+    #[strum(to_string = "just finished; its controller may not have its result yet")]
+    JustFinished,
+    #[strum(to_string = "finished, and its claims would be deleted with it")]
+    OwnsClaims,
 }
 
 impl Role {
@@ -57,9 +61,22 @@ impl Role {
             true if inputs.lacks(Right::to_remove_pods(settings), &pod.metadata.namespace) => {
                 Self::Stay(Stay::Finished)
             }
+            true if settings.started.zip(pod.finished_at()).is_some_and(|(started, finished)| finished >= started) => {
+                Self::Stay(Stay::JustFinished)
+            }
+            true if owns_a_claim(inputs, pod) => Self::Stay(Stay::OwnsClaims),
             true => Self::Remove,
             false if is_awaited && !inputs.is_out_of_reach(pod) => Self::AwaitCompletion,
             false => Self::Move,
+        }
+    }
+
+    /// Until the dry run has said which pods are surged.
+    pub fn action(self) -> Action {
+        match self {
+            Self::Move | Self::Remove => Action::Evict,
+            Self::AwaitStop | Self::AwaitCompletion => Action::Wait,
+            Self::Stay(_) | Self::Unconfirmed => Action::Leave,
         }
     }
 
@@ -82,7 +99,7 @@ fn reason_to_stay(inputs: Inputs<'_>, pod: &Pod, workload: &WorkloadId, record: 
     let settings = inputs.settings;
     let reason = if pod.is_mirror() {
         Stay::Mirror
-    } else if workload.is(Kind::DaemonSet) && !inputs.snapshot.is_gone(workload) {
+    } else if pod.is_daemon() && !inputs.snapshot.is_gone(workload) {
         Stay::DaemonSet
     } else if settings.pod_selector.as_ref().is_some_and(|selector| !selector.matches(&pod.metadata.labels)) {
         Stay::OutsideSelector
@@ -92,12 +109,21 @@ fn reason_to_stay(inputs: Inputs<'_>, pod: &Pod, workload: &WorkloadId, record: 
         Stay::SkipLabel
     } else if record.is_some_and(|record| record.has_returned(workload, pod)) && !pod.is_released() {
         Stay::Returned
-    } else if settings.policy.leaves_by_name(pod) {
+    } else if settings.policy.leaves_by_name(&pod.key(), workload) {
         Stay::ByChoice
     } else {
         return None;
     };
     Some(reason)
+}
+
+/// A claim that could not be read may be its own.
+fn owns_a_claim(inputs: Inputs<'_>, pod: &Pod) -> bool {
+    let claims = &inputs.snapshot.claims;
+    pod.claim_names().any(|name| match claims.get(&pod.metadata.namespace, &name) {
+        Some(claim) => claim.metadata.owner_references.iter().any(|owner| owner.uid == pod.uid()),
+        None => !claims.is_known(),
+    })
 }
 
 fn has_drain_label(pod: &Pod, value: &str) -> bool {

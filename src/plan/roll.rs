@@ -4,23 +4,65 @@ use anyhow::bail;
 use itertools::Itertools;
 
 use super::rules::twins;
-use super::turns::{self, Limit};
 use super::{Code, Finding, Inputs, Plan, Planner, Remedy, Severity};
 use crate::snapshot::{INTERNAL_IP, Node, Snapshot, Str};
 use crate::stored::{Record, Serviced};
-use crate::text::{elapsed, some_of, span};
+use crate::text::{count, elapsed, some_of, span};
 
-/// `resumes` is the hash whose marks count as done. Those nodes are not in the plan, but for a warning.
-pub fn plan(inputs: Inputs<'_>, targets: &[Str], limit: &Limit, resumes: Option<&str>) -> anyhow::Result<Plan> {
-    let nodes = &inputs.snapshot.nodes;
-    let skip = |name: &Str| already_serviced(inputs, nodes.named(name)?, resumes?);
-    let to_do = targets.iter().filter(|name| skip(name).is_none()).cloned().collect_vec();
-    let mut plan = Planner::new(inputs).plan_in_turns(&turns::split(nodes, &to_do, limit.of(targets.len())));
+/// Which marks of an earlier roll count as done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// Those of the same targets and command.
+    ByCommand,
+    Resume,
+    Restart,
+}
+
+/// Tells this roll's traces on the nodes from those of others.
+#[derive(Clone, Copy)]
+pub struct Identity<'a> {
+    pub hash: &'a str,
+    pub start: Start,
+    /// The person and the machine. A dump has none.
+    pub by: Option<&'a str>,
+}
+
+impl Identity<'_> {
+    /// The mark by which this roll counts the node as done.
+    pub fn finished(&self, inputs: Inputs<'_>, node: &Node) -> Option<Serviced> {
+        Serviced::in_force(node, inputs.now).filter(|mark| match self.start {
+            Start::ByCommand => mark.roll.command == self.hash,
+            Start::Resume => true,
+            Start::Restart => false,
+        })
+    }
+
+    /// Whether another user drained the node outside this roll, so that it is not ours to put back.
+    pub fn is_anothers(&self, inputs: Inputs<'_>, record: &Record) -> bool {
+        let is_this_rolls =
+            record.roll.as_ref().is_some_and(|roll| roll.command == self.hash || self.start != Start::ByCommand);
+        let user = inputs.access.and_then(|access| access.user.as_deref());
+        !is_this_rolls && self.by.is_none_or(|by| !record.is_by(by, user))
+    }
+}
+
+/// The nodes that are done already are not in the plan, but for a warning.
+pub fn plan(inputs: Inputs<'_>, targets: &[Str], identity: Identity<'_>) -> anyhow::Result<Plan> {
+    let nodes = targets.iter().filter_map(|name| inputs.snapshot.nodes.named(name));
+    let (to_do, done): (Vec<_>, Vec<_>) =
+        nodes.map(AsRef::as_ref).partition(|node| identity.finished(inputs, node).is_none());
+    let mut plan = Planner::new(inputs).plan_in_turns(
+        &to_do.iter().sorted_by_key(|node| !Record::holds(node)).map(|node| vec![node.name().clone()]).collect_vec(),
+    );
     look_past_nodes_that_return(&mut plan);
     for pod in plan.findings.iter_mut().flat_map(|finding| &mut finding.pod) {
         pod.may_come_again = to_do.len() > 1 && pod.workload.uid != pod.uid;
     }
-    plan.findings.extend(targets.iter().filter_map(skip));
+    let mut findings = done.iter().filter_map(|node| already_serviced(inputs, node, identity)).collect_vec();
+    findings.extend(to_do.iter().filter_map(|node| drained_by_other(inputs, node, identity)));
+    findings.extend(unfinished_roll(inputs, &to_do, identity));
+    inputs.settings.policy.apply(&mut findings);
+    plan.findings.extend(findings);
     // Until then, the plan shows the twins among all the other blockers.
     if !plan.is_blocked() {
         refuse_twins(inputs.snapshot, targets)?;
@@ -28,15 +70,46 @@ pub fn plan(inputs: Inputs<'_>, targets: &[Str], limit: &Limit, resumes: Option<
     Ok(plan)
 }
 
-fn already_serviced(inputs: Inputs<'_>, node: &Node, hash: &str) -> Option<Finding> {
-    let mark = Serviced::by(hash, node, inputs.now).filter(|_| !Record::holds(node))?;
-    let age = span(elapsed(mark.at, inputs.now));
-    let message = format!("This command finished on it {age} ago, in a roll that then stopped, so it is skipped.");
-    let mut finding = Finding::new(Code::AlreadyServiced, Severity::Warning, message)
-        .on(node)
-        .or(Remedy::Flag("--restart", "begin anew"));
-    inputs.settings.policy.judge(&mut finding);
-    Some(finding)
+fn already_serviced(inputs: Inputs<'_>, node: &Node, identity: Identity<'_>) -> Option<Finding> {
+    let age = span(elapsed(identity.finished(inputs, node)?.at, inputs.now));
+    let message = format!("A roll finished it {age} ago and then stopped, so it is skipped.");
+    Some(
+        Finding::new(Code::AlreadyServiced, Severity::Warning, message)
+            .on(node)
+            .or(Remedy::Flag("--restart", "begin anew")),
+    )
+}
+
+pub fn drained_by_other(inputs: Inputs<'_>, node: &Node, identity: Identity<'_>) -> Option<Finding> {
+    let record = Record::in_force(node).filter(|record| identity.is_anothers(inputs, record))?;
+    let (author, age) = (record.author(), span(elapsed(record.at, inputs.now)));
+    let reason = record.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+    let message =
+        format!("{author} drained it {age} ago{reason}, outside this roll, and may be about to switch it off.");
+    let mut finding = Finding::new(Code::DrainedByOther, Severity::Blocker, message).on(node);
+    if record.roll.is_some() {
+        finding = finding.or(Remedy::Flag("--resume", "carry their roll on with this command"));
+    }
+    Some(finding.or(Remedy::Allow("run the command on it, and leave it cordoned")))
+}
+
+fn unfinished_roll(inputs: Inputs<'_>, to_do: &[&Node], identity: Identity<'_>) -> Option<Finding> {
+    let marked =
+        to_do.iter().filter_map(|node| Some((node.name(), Serviced::in_force(node, inputs.now)?))).collect_vec();
+    let (_, last) = marked.iter().max_by_key(|(_, mark)| mark.at).filter(|_| identity.start == Start::ByCommand)?;
+    let message = format!(
+        "A roll with another command{} finished {} ({}), the last {} ago, and is not complete.",
+        last.author().map(|author| format!(", by {author},")).unwrap_or_default(),
+        count(marked.len(), "node"),
+        some_of(marked.iter().map(|(name, _)| name), 3),
+        span(elapsed(last.at, inputs.now)),
+    );
+    let finding = Finding::new(Code::UnfinishedRoll, Severity::Blocker, message);
+    Some(
+        finding
+            .or(Remedy::Flag("--resume", "skip those, and carry on with this command"))
+            .or(Remedy::Flag("--restart", "begin anew")),
+    )
 }
 
 /// The nodes that a failed roll left out go first. What their absence causes is over before the others' turn.

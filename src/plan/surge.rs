@@ -1,10 +1,19 @@
 //! Whether a pod's replacement may start before the pod stops.
 
 use crate::placement;
-use crate::snapshot::{ClaimSource, Controller, Kind, Pod, Selector, Snapshot, Str};
+use crate::snapshot::{ClaimSource, Controller, Kind, Pod, Selector, Snapshot, Str, Volume};
 use crate::stored::HASH_LABEL;
 
+use super::rules::host_path;
 use super::{Inputs, PodPlan, Replacement, Right};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    Never,
+    #[default]
+    AgainstOutage,
+    Always,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -18,8 +27,8 @@ pub enum Refusal {
     NoMaxSurge,
     #[error("a rollout is under way")]
     Rollout,
-    #[error("two pods cannot share its claim {0}")]
-    SoleWriter(Str),
+    #[error("two pods cannot share its {0}")]
+    Unshareable(String),
     #[error("the {0} {1} selects on pod-template-hash")]
     SelectedByHash(Kind, Str),
     #[error("the {0}")]
@@ -30,12 +39,14 @@ pub enum Refusal {
     Forbidden,
 }
 
-pub fn check(inputs: Inputs<'_>, entry: &PodPlan, has_room: bool) -> Result<(), Refusal> {
-    check_workload(inputs, entry)?;
-    if entry.replacement != Replacement::Elsewhere || !has_room {
+/// A rollout is named only where nothing else stands in the way, since it alone passes with time.
+pub fn check(inputs: Inputs<'_>, entry: &PodPlan, fits_beside: bool) -> Result<(), Refusal> {
+    let by_workload = check_workload(inputs, entry);
+    by_workload.clone().or_else(|refusal| if refusal == Refusal::Rollout { Ok(()) } else { Err(refusal) })?;
+    if entry.replacement != Replacement::Elsewhere || !fits_beside {
         return Err(Refusal::NoCapacity);
     }
-    placement::full_quota(inputs.snapshot, &entry.pod, &[]).map_or(Ok(()), |quota| Err(Refusal::Quota(quota)))
+    placement::full_quota(inputs.snapshot, &entry.pod, &[]).map_or(by_workload, |quota| Err(Refusal::Quota(quota)))
 }
 
 /// The reasons that can arise while a drain runs, so it looks again before each release.
@@ -51,14 +62,14 @@ pub fn check_workload(inputs: Inputs<'_>, entry: &PodPlan) -> Result<(), Refusal
         Refusal::Recreate
     } else if deployment.max_surge() == 0 {
         Refusal::NoMaxSurge
-    } else if is_rolling_out(snapshot, deployment, pod) {
-        Refusal::Rollout
-    } else if let Some(claim) = sole_writer_claim(snapshot, pod) {
-        Refusal::SoleWriter(claim)
+    } else if let Some(thing) = unshareable(snapshot, pod) {
+        Refusal::Unshareable(thing)
     } else if let Some((kind, name)) = selector_on_hash(snapshot, pod) {
         Refusal::SelectedByHash(kind, name.clone())
     } else if inputs.lacks(Right::Release, &pod.metadata.namespace) {
         Refusal::Forbidden
+    } else if is_rolling_out(snapshot, deployment, pod) {
+        Refusal::Rollout
     } else {
         return Ok(());
     };
@@ -70,6 +81,19 @@ fn is_rolling_out(snapshot: &Snapshot, deployment: &Controller, pod: &Pod) -> bo
     let own_set = pod.metadata.controller().map(|owner| &owner.uid);
     let mut wanting = snapshot.replica_sets.controlled_by(&deployment.metadata.uid).filter(|set| set.replicas() > 0);
     is_unseen || wanting.any(|set| Some(&set.metadata.uid) != own_set)
+}
+
+/// Something that two copies would corrupt, fork or wait for.
+fn unshareable(snapshot: &Snapshot, pod: &Pod) -> Option<String> {
+    let is_block_device = |volume: &&Volume| {
+        volume.other_disk.is_some()
+            || volume.disk.as_ref().is_some_and(|disk| !disk.read_only || !disk.ebs_volume.is_empty())
+    };
+    let mut named_claims = pod.spec.resource_claims.iter().filter_map(|claim| claim.resource_claim_name.as_ref());
+    (sole_writer_claim(snapshot, pod).map(|claim| format!("claim {claim}")))
+        .or_else(|| Some(format!("block volume {}", pod.spec.volumes.iter().find(is_block_device)?.name)))
+        .or_else(|| Some(format!("writable hostPath {}", host_path::written(pod).next()?.path)))
+        .or_else(|| Some(format!("ResourceClaim {}", named_claims.next()?)))
 }
 
 /// A claim that a pod on another node could not mount, or that could not be read.

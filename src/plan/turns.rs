@@ -1,25 +1,40 @@
 //! Whose turn it is, when only so many nodes may be out of service at once.
 
+use std::collections::HashMap;
 use std::str::FromStr;
+use std::time::Duration;
 
-use itertools::Itertools;
+use jiff::Timestamp;
 
 use crate::snapshot::{Amount, Node, Store, Str};
 use crate::stored::Record;
+use crate::text::{elapsed, some_of};
+
+/// How long a roll's claim on a node lasts unless it is renewed.
+pub const ATTENDANCE: Duration = Duration::from_secs(12);
+/// A claim that ran out this long ago needs no watching, whatever its writer's clock was.
+const LONG_LAPSED: Duration = Duration::from_secs(600);
 
 /// `--max-unavailable`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Limit(Amount);
+pub enum Limit {
+    Fixed(Amount),
+    Auto,
+}
 
 impl Default for Limit {
     fn default() -> Self {
-        Self(Amount::Count(1))
+        Self::Fixed(Amount::Count(1))
     }
 }
 
 impl Limit {
-    pub fn of(&self, total: usize) -> usize {
-        self.0.rounded_down(total.try_into().unwrap_or(u32::MAX)).max(1) as usize
+    /// `None` where only safety sets one.
+    pub fn of(&self, total: usize) -> Option<usize> {
+        match self {
+            Self::Fixed(amount) => Some(amount.rounded_down(total.try_into().unwrap_or(u32::MAX)).max(1) as usize),
+            Self::Auto => None,
+        }
     }
 }
 
@@ -28,30 +43,71 @@ impl FromStr for Limit {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.strip_suffix('%').map_or_else(|| (text.parse(), false), |share| (share.parse(), true)) {
-            (Ok(count @ 1..), false) => Ok(Self(Amount::Count(count))),
-            (Ok(1..=100), true) => Ok(Self(Amount::Percent(text.into()))),
-            _ => Err("expected a number from 1 up, or a percentage from 1% to 100%"),
+            (Ok(count @ 1..), false) => Ok(Self::Fixed(Amount::Count(count))),
+            (Ok(1..=100), true) => Ok(Self::Fixed(Amount::Percent(text.into()))),
+            _ if text == "auto" => Ok(Self::Auto),
+            _ => Err("expected a number from 1 up, a percentage from 1% to 100%, or auto"),
         }
     }
 }
 
-/// The nodes that some run has taken out of service, apart from these.
-pub fn out_of_service(nodes: &Store<Node>, except: &[Str]) -> Vec<Str> {
-    let others = nodes.iter().filter(|node| Record::holds(node) && !except.contains(node.name()));
-    others.map(|node| node.name().clone()).collect()
+/// The nodes that some run has taken out of service, apart from ours.
+pub fn out_of_service(nodes: &Store<Node>, is_ours: impl Fn(&Str) -> bool) -> Vec<Str> {
+    nodes.iter().filter(|node| Record::holds(node) && !is_ours(node.name())).map(|node| node.name().clone()).collect()
 }
 
-/// Splits a roll into turns of at most `size` nodes of one zone. A control-plane node goes alone, and
-/// nodes that a failed roll left out of service go first.
-pub fn split(nodes: &Store<Node>, names: &[Str], size: usize) -> Vec<Vec<Str>> {
-    let present = names.iter().filter_map(|name| nodes.named(name)).sorted_by_key(|node| !Record::holds(node));
-    let zones: Vec<_> = present.clone().map(|node| node.zone()).unique().collect();
-    let place = |node: &Node| (!Record::holds(node), zones.iter().position(|zone| *zone == node.zone()));
-    let groups = present.sorted_by_key(|node| place(node)).chunk_by(|node| (place(node), node.is_control_plane()));
-    let mut turns = Vec::new();
-    for ((_, is_control_plane), group) in &groups {
-        let names: Vec<_> = group.map(|node| node.name().clone()).collect();
-        turns.extend(names.chunks(if is_control_plane { 1 } else { size.max(1) }).map(<[Str]>::to_vec));
+pub fn crowded_by(others: &[Str]) -> String {
+    format!("--max-unavailable allows no more while these are out of service: {}", some_of(others, 10))
+}
+
+/// For a drain without a command, which needs all its nodes at once. The error is what is in the way.
+pub fn check(all: &Store<Node>, nodes: &[Str], limit: Option<usize>) -> Result<(), String> {
+    let are_out_already = nodes.iter().filter_map(|name| all.named(name)).all(|node| Record::holds(node));
+    let Some(limit) = limit.filter(|_| !are_out_already) else { return Ok(()) };
+    let others = out_of_service(all, |name| nodes.contains(name));
+    if others.len() + nodes.len() <= limit { Ok(()) } else { Err(crowded_by(&others)) }
+}
+
+/// For a roll, which can start with one node. Those of its targets that are out already go first.
+pub fn check_roll(all: &Store<Node>, targets: &[Str], unfinished: &[Str], limit: Option<usize>) -> Result<(), String> {
+    let others = out_of_service(all, |name| targets.contains(name));
+    let has_one_out = unfinished.iter().filter_map(|name| all.named(name)).any(|node| Record::holds(node));
+    if has_one_out || limit.is_none_or(|limit| others.len() < limit) { Ok(()) } else { Err(crowded_by(&others)) }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attendance {
+    Nobody,
+    /// There is a claim, and it has not been watched for long enough to tell.
+    Unknown,
+    Renewed,
+}
+
+/// Tells whether another run is at work on a node. Like client-go with a Lease, it goes by how long the
+/// claim has been seen unchanged, since its writer's clock may be wrong or may have slept.
+#[derive(Default)]
+pub struct Claims(HashMap<Str, (Timestamp, Timestamp, Attendance)>);
+
+impl Claims {
+    /// The error names one of these nodes that another roll may be at work on.
+    pub fn check(&mut self, all: &Store<Node>, names: &[Str], now: Timestamp) -> Result<(), String> {
+        let nodes = names.iter().filter_map(|name| all.named(name));
+        let claimed: Vec<_> = nodes.filter(|node| self.observe(node, now) != Attendance::Nobody).collect();
+        match claimed.first().and_then(|node| Some((node.name(), Record::in_force(node)?))) {
+            Some((name, record)) => Err(format!("the roll of {} is still at work on {name}", record.by)),
+            None => Ok(()),
+        }
     }
-    turns
+    pub fn observe(&mut self, node: &Node, now: Timestamp) -> Attendance {
+        let claim = Record::in_force(node).and_then(|record| record.attended_until);
+        let Some(until) = claim.filter(|until| elapsed(*until, now) < LONG_LAPSED) else {
+            self.0.remove(node.name());
+            return Attendance::Nobody;
+        };
+        let seen = self.0.entry(node.name().clone()).or_insert((until, now, Attendance::Unknown));
+        if seen.0 != until {
+            *seen = (until, now, Attendance::Renewed);
+        }
+        if elapsed(seen.1, now) < ATTENDANCE { seen.2 } else { Attendance::Nobody }
+    }
 }

@@ -10,7 +10,7 @@ use std::str::FromStr;
 use anyhow::Context;
 use serde::{Deserialize, Deserializer, de};
 
-use super::{LeaveRule, Order, PodGlob, Policy, Rule};
+use super::{LeaveRule, Order, Pattern, Policy, Rule};
 use crate::input;
 use crate::snapshot::List;
 
@@ -38,8 +38,8 @@ enum Version {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct OrderSection {
-    first: List<Parsed<PodGlob>>,
-    last: List<Parsed<PodGlob>>,
+    first: List<Parsed<Pattern>>,
+    last: List<Parsed<Pattern>>,
 }
 
 /// Parses inside the visitor, where an error still has the line of its own entry.

@@ -3,54 +3,71 @@
 use std::fmt;
 use std::str::FromStr;
 
-use glob::Pattern;
 use strum::IntoEnumIterator;
 
-use crate::plan::Code;
-use crate::snapshot::Key;
+use crate::finding::{Code, Subject};
+use crate::snapshot::{Key, WorkloadId};
 use crate::text::nearest;
 
-/// `NAMESPACE/POD-GLOB`.
+/// `NAMESPACE/POD-GLOB`, or `NAMESPACE/KIND/NAME` for a workload's pods, now and after rollouts.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PodGlob {
-    namespace: Pattern,
-    name: Pattern,
+pub struct Pattern {
+    namespace: glob::Pattern,
+    /// In lower case.
+    kind: Option<String>,
+    name: glob::Pattern,
 }
 
-impl PodGlob {
-    pub fn matches(&self, pod: &Key) -> bool {
-        self.namespace.matches(&pod.namespace) && self.name.matches(&pod.name)
+impl Pattern {
+    pub fn matches(&self, pod: &Key, workload: &WorkloadId) -> bool {
+        self.namespace.matches(&pod.namespace)
+            && match &self.kind {
+                Some(kind) => workload.kind.eq_ignore_ascii_case(kind) && self.name.matches(&workload.name),
+                None => self.name.matches(&pod.name),
+            }
     }
 }
 
-impl FromStr for PodGlob {
+impl FromStr for Pattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let halves = text.trim().split_once('/').filter(|(a, b)| !a.is_empty() && !b.is_empty() && !b.contains('/'));
-        let (namespace, name) =
-            halves.ok_or_else(|| format!("{text:?} is not NAMESPACE/POD-GLOB, such as shop/web-*"))?;
-        let pattern = |half| Pattern::new(half).map_err(|error| format!("{text:?} is not a glob: {}", error.msg));
-        Ok(Self { namespace: pattern(namespace)?, name: pattern(name)? })
+        let glob = |part| glob::Pattern::new(part).map_err(|error| format!("{text:?} is not a glob: {}", error.msg));
+        match text.trim().split('/').collect::<Vec<_>>()[..] {
+            [namespace, ref kind @ .., name]
+                if kind.len() < 2 && [namespace, name].iter().chain(kind).all(|it| !it.is_empty()) =>
+            {
+                Ok(Self {
+                    namespace: glob(namespace)?,
+                    kind: kind.first().map(|kind| kind.to_lowercase()),
+                    name: glob(name)?,
+                })
+            }
+            _ => Err(format!("{text:?} is not NAMESPACE/KIND/NAME or NAMESPACE/POD-GLOB, such as shop/deployment/web")),
+        }
     }
 }
 
-impl fmt::Display for PodGlob {
+impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
+        match &self.kind {
+            Some(kind) => write!(f, "{}/{kind}/{}", self.namespace, self.name),
+            None => write!(f, "{}/{}", self.namespace, self.name),
+        }
     }
 }
 
-/// `CODE` or `CODE=NAMESPACE/POD-GLOB`.
+/// `CODE` or `CODE=PATTERN`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rule {
     pub code: Code,
-    pub pods: Option<PodGlob>,
+    pub pods: Option<Pattern>,
 }
 
 impl Rule {
-    pub fn matches(&self, code: Code, pod: Option<&Key>) -> bool {
-        self.code == code && self.pods.as_ref().is_none_or(|glob| pod.is_some_and(|pod| glob.matches(pod)))
+    pub fn matches(&self, code: Code, pod: Option<&Subject>) -> bool {
+        let is_named = |pattern: &Pattern| pod.is_some_and(|pod| pattern.matches(&pod.key, &pod.workload));
+        self.code == code && self.pods.as_ref().is_none_or(is_named)
     }
 }
 
@@ -67,7 +84,7 @@ impl FromStr for Rule {
         let (name, pods) = text.split_once('=').map_or((text, None), |(name, pods)| (name, Some(pods)));
         let code: Code = name.trim().parse().map_err(|_| unknown_code(name.trim()))?;
         if pods.is_some() && !code.is_about_pods() {
-            return Err(format!("{code} is not about pods, so it takes no NAMESPACE/POD-GLOB"));
+            return Err(format!("{code} is not about pods, so it takes no pattern"));
         }
         Ok(Self { code, pods: pods.map(str::parse).transpose()? })
     }
@@ -85,7 +102,7 @@ fn unknown_code(name: &str) -> String {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LeaveRule {
     Finding(Rule),
-    Pods(PodGlob),
+    Pods(Pattern),
 }
 
 impl FromStr for LeaveRule {
@@ -107,14 +124,24 @@ impl FromStr for LeaveRule {
 mod tests {
     use super::*;
 
+    fn matches(rule: &str, code: Code, pod: &str) -> bool {
+        let (namespace, name) = pod.split_once('/').unwrap();
+        let [api_version, kind, uid] = ["apps/v1", "Deployment", "u"].map(Into::into);
+        let workload = WorkloadId { namespace: namespace.into(), name: "web".into(), api_version, kind, uid };
+        let subject = Subject { key: Key::new(namespace, name), uid: "p".into(), workload, may_come_again: false };
+        rule.parse::<Rule>().unwrap().matches(code, Some(&subject))
+    }
+
     #[test]
-    fn a_glob_narrows_a_rule_to_its_pods() {
-        let rule: Rule = "local-storage=shop/web-*".parse().unwrap();
-        assert!(rule.matches(Code::LocalStorage, Some(&Key::new("shop", "web-1"))));
-        assert!(!rule.matches(Code::LocalStorage, Some(&Key::new("shopping", "web-1"))));
-        assert!(!rule.matches(Code::LocalStorage, Some(&Key::new("shop", "my-web-1"))));
-        assert!(!rule.matches(Code::LocalScratch, Some(&Key::new("shop", "web-1"))));
-        assert!(!rule.matches(Code::LocalStorage, None));
+    fn a_pattern_narrows_a_rule_to_its_pods() {
+        let rule = "local-storage=shop/web-*";
+        assert!(matches(rule, Code::LocalStorage, "shop/web-1"));
+        assert!(!matches(rule, Code::LocalStorage, "shopping/web-1"));
+        assert!(!matches(rule, Code::LocalStorage, "shop/my-web-1"));
+        assert!(!matches(rule, Code::LocalScratch, "shop/web-1"));
+        assert!(!rule.parse::<Rule>().unwrap().matches(Code::LocalStorage, None));
+        assert!(matches("outage=shop/Deployment/web", Code::Outage, "shop/any"));
+        assert!(!matches("outage=shop/statefulset/web", Code::Outage, "shop/web-0"));
     }
 
     #[test]

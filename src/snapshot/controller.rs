@@ -132,7 +132,7 @@ impl Object for Controller {
 }
 
 impl Store<Controller> {
-    pub fn controlled_by<'a>(&'a self, uid: &'a str) -> impl Iterator<Item = &'a Arc<Controller>> {
+    pub fn controlled_by<'a: 'u, 'u>(&'a self, uid: &'u str) -> impl Iterator<Item = &'a Arc<Controller>> + 'u {
         let hits = self.tagged(Tag::of(&[uid]));
         hits.filter(move |child| child.metadata.controller().is_some_and(|owner| owner.uid == uid))
     }

@@ -194,7 +194,7 @@ impl List<Condition> {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Annotations(Labels);
 
-const KEPT_ANNOTATIONS: [&str; 10] = [
+const KEPT_ANNOTATIONS: [&str; 11] = [
     "safe-drain/",
     "karpenter.sh/",
     "cluster-autoscaler.kubernetes.io/",
@@ -202,6 +202,7 @@ const KEPT_ANNOTATIONS: [&str; 10] = [
     "kubernetes.io/config.mirror",
     "kubernetes.io/limit-ranger",
     "vpaUpdates",
+    "vpaInPlaceUpdated",
     "sidecar.istio.io/status",
     "linkerd.io/proxy-version",
     "consul.hashicorp.com/connect-inject-status",

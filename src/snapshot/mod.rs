@@ -14,6 +14,7 @@ macro_rules! untagged_objects {
 
 mod controller;
 mod labels;
+mod lifecycle;
 mod meta;
 mod network;
 mod node;
@@ -31,6 +32,7 @@ use std::collections::BTreeSet;
 
 pub use controller::*;
 pub use labels::*;
+pub use lifecycle::*;
 pub use meta::*;
 pub use network::*;
 pub use node::*;

@@ -1,8 +1,10 @@
 //! The objects that send traffic to pods by label.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
-use super::{Labels, List, Meta, Selector, Str};
+use super::{Labels, List, Meta, Object, Pod, Selector, Store, Str, Tag};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -12,9 +14,14 @@ pub struct Service {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ServiceSpec {
     pub selector: Labels,
+    #[serde(rename = "type")]
+    pub kind: Str,
+    #[serde(rename = "clusterIP")]
+    pub cluster_ip: Str,
+    pub publish_not_ready_addresses: bool,
 }
 
 impl Service {
@@ -67,13 +74,24 @@ impl NetworkPolicy {
 #[serde(default)]
 pub struct WebhookConfiguration {
     pub metadata: Meta,
-    webhooks: List<Webhook>,
+    pub webhooks: List<Webhook>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Webhook {
+pub struct Webhook {
+    pub name: Str,
     client_config: WebhookClient,
+    failure_policy: Str,
+    rules: List<WebhookRule>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WebhookRule {
+    api_groups: List<Str>,
+    operations: List<Str>,
+    resources: List<Str>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -89,10 +107,38 @@ pub struct ServiceRef {
     pub name: Str,
 }
 
-impl WebhookConfiguration {
-    pub fn services(&self) -> impl Iterator<Item = &ServiceRef> {
-        self.webhooks.iter().filter_map(|hook| hook.client_config.service.as_ref())
+impl Webhook {
+    pub fn service(&self) -> Option<&ServiceRef> {
+        self.client_config.service.as_ref()
+    }
+
+    /// Whether pods cannot be created while it is down.
+    pub fn fails_closed_on_pods(&self) -> bool {
+        let has = |list: &[Str], wanted: &str| list.iter().any(|own| [wanted, "*", "*/*"].contains(&own.as_str()));
+        let is_about_new_pods = |rule: &WebhookRule| {
+            has(&rule.api_groups, "") && has(&rule.operations, "CREATE") && has(&rule.resources, "pods")
+        };
+        self.failure_policy != "Ignore" && self.rules.iter().any(is_about_new_pods)
     }
 }
 
-untagged_objects!(Service, NetworkPolicy, WebhookConfiguration);
+impl Object for Service {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn tags(&self) -> Vec<Tag> {
+        Tag::of_selector(&self.metadata.namespace, &self.spec.selector.clone().into())
+    }
+}
+
+impl Store<Service> {
+    pub fn selecting<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Arc<Service>> {
+        let selects = |service: &&Arc<Service>| {
+            service.metadata.namespace == pod.metadata.namespace && service.selects(&pod.metadata.labels)
+        };
+        self.aimed_at(&pod.metadata).filter(selects)
+    }
+}
+
+untagged_objects!(NetworkPolicy, WebhookConfiguration);

@@ -85,9 +85,19 @@ impl Node {
     }
 
     pub fn is_control_plane(&self) -> bool {
-        let roles = ["control-plane", "master", "controlplane", "etcd"];
-        let keys = self.metadata.labels.iter().map(|(key, _)| key);
-        keys.filter_map(|key| key.strip_prefix("node-role.kubernetes.io/")).any(|role| roles.contains(&role))
+        self.runs_api_server() || self.has_etcd_role()
+    }
+
+    pub fn runs_api_server(&self) -> bool {
+        self.roles().any(|role| ["control-plane", "master", "controlplane"].contains(&role))
+    }
+
+    pub fn has_etcd_role(&self) -> bool {
+        self.roles().any(|role| role == "etcd")
+    }
+
+    fn roles(&self) -> impl Iterator<Item = &str> {
+        self.metadata.labels.iter().filter_map(|(key, _)| key.strip_prefix("node-role.kubernetes.io/"))
     }
 
     pub fn zone(&self) -> Option<&str> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde::Deserialize;
 
-use super::{Condition, List, Meta, Object, Pod, Present, Selector, Store, Str, Tag};
+use super::{Condition, List, Meta, Object, Pod, Present, Selector, Snapshot, Store, Str, Tag};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -84,6 +84,10 @@ impl Pdb {
             && self.spec.selector.as_ref().is_some_and(|selector| selector.matches(&pod.metadata.labels))
     }
 
+    pub fn always_allows_unready(&self) -> bool {
+        self.spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow")
+    }
+
     /// The status, once the controller has seen the current spec.
     pub fn current_status(&self) -> Option<&PdbStatus> {
         self.status.as_ref().filter(|status| status.observed_generation >= self.metadata.generation)
@@ -96,21 +100,21 @@ impl Object for Pdb {
     }
 
     fn tags(&self) -> Vec<Tag> {
-        let namespace = self.metadata.namespace.as_str();
-        let Some(selector) = &self.spec.selector else { return Vec::new() };
-        match selector.anchors().last() {
-            Some((key, values)) => values.iter().unique().map(|value| Tag::of(&[namespace, key, value])).collect(),
-            None => vec![Tag::of(&[namespace])],
-        }
+        let tags = |selector| Tag::of_selector(&self.metadata.namespace, selector);
+        self.spec.selector.as_ref().map(tags).unwrap_or_default()
     }
 }
 
 impl Store<Pdb> {
     /// In order of name.
     pub fn selecting(&self, pod: &Pod) -> Vec<&Arc<Pdb>> {
-        let namespace = pod.metadata.namespace.as_str();
-        let tags = pod.metadata.labels.iter().map(|(key, value)| Tag::of(&[namespace, key, value]));
-        let candidates = tags.chain([Tag::of(&[namespace])]).flat_map(|tag| self.tagged(tag));
-        candidates.filter(|pdb| pdb.selects(pod)).sorted_by_key(|&pdb| &pdb.metadata.name).collect()
+        self.aimed_at(&pod.metadata).filter(|pdb| pdb.selects(pod)).sorted_by_key(|&pdb| &pdb.metadata.name).collect()
+    }
+}
+
+impl Snapshot {
+    pub fn selected_by(&self, pdb: &Pdb) -> Vec<&Arc<Pod>> {
+        let select = |selector| self.pods.select(Some(&pdb.metadata.namespace), selector);
+        pdb.spec.selector.as_ref().map(select).unwrap_or_default()
     }
 }

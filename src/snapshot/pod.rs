@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{
-    Affinity, Condition, Key, Labels, List, Meta, Object, Pool, Present, Requirements, Resources, Spread, Store, Str,
-    Tag, Toleration, Volume,
+    Affinity, Condition, Key, Labels, Lifecycle, List, Meta, Object, Pool, Present, Requirements, Resources, Spread,
+    Store, Str, Tag, Toleration, Volume,
 };
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -47,7 +47,8 @@ pub struct PodSpec {
     pub init_containers: List<Container>,
     pub resources: Requirements,
     pub overhead: Resources,
-    pub resource_claims: List<Present>,
+    pub resource_claims: List<PodResourceClaim>,
+    pub termination_grace_period_seconds: Option<u64>,
     pub volumes: List<Volume>,
     pub restart_policy: Str,
 }
@@ -62,6 +63,15 @@ pub struct Container {
     pub volume_mounts: List<Mount>,
     /// `Always` makes an init container a sidecar.
     pub restart_policy: Str,
+    pub readiness_probe: Option<Present>,
+    pub lifecycle: Option<Lifecycle>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodResourceClaim {
+    /// Set where the pod names a claim, rather than have one made from a template.
+    pub resource_claim_name: Option<Str>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -91,6 +101,7 @@ pub struct PodStatus {
     #[serde(deserialize_with = "conditions_of_interest")]
     pub conditions: List<Condition>,
     pub container_statuses: List<ContainerStatus>,
+    pub init_container_statuses: List<ContainerStatus>,
 }
 
 fn conditions_of_interest<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<List<Condition>, D::Error> {
@@ -119,6 +130,9 @@ pub struct ContainerStatus {
     pub name: Str,
     /// Differs from the container's requests during a resize.
     pub allocated_resources: Resources,
+    /// What the runtime has been told, which trails the allocation.
+    #[serde(deserialize_with = "super::or_default")]
+    pub resources: Requirements,
     pub restart_count: u32,
     pub state: ContainerState,
 }
@@ -127,7 +141,14 @@ pub struct ContainerStatus {
 #[serde(default)]
 pub struct ContainerState {
     pub waiting: Option<Waiting>,
-    pub terminated: Option<Present>,
+    pub running: Option<Present>,
+    pub terminated: Option<Terminated>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Terminated {
+    pub finished_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -136,7 +157,20 @@ pub struct Waiting {
     pub reason: Str,
 }
 
+/// The reason on a Ready condition that a drain has set to false, to take the pod out of its Services.
+pub const LEAVING_REASON: &str = "SafeDrainLeaving";
+const DEFAULT_GRACE_SECONDS: u64 = 30;
+
+impl PodStatus {
+    pub fn all_containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.container_statuses.iter().chain(self.init_container_statuses.iter())
+    }
+}
+
 impl PodSpec {
+    pub fn grace_seconds(&self) -> u64 {
+        self.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS)
+    }
     pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
         self.containers.iter().chain(self.init_containers.iter())
     }
@@ -177,13 +211,39 @@ impl Pod {
         self.is_live() && self.ready_condition().is_some()
     }
 
+    /// A DaemonSet of any API group is one.
+    pub fn is_daemon(&self) -> bool {
+        self.metadata.controller().is_some_and(|owner| owner.kind.ends_with("DaemonSet"))
+    }
+
     pub fn is_mirror(&self) -> bool {
         self.metadata.annotations.has("kubernetes.io/config.mirror")
     }
 
+    /// It is well, and a drain has taken it out of its Services.
+    pub fn is_out_of_service(&self) -> bool {
+        let ready = self.status.conditions.find("Ready").filter(|ready| !ready.holds());
+        self.is_live() && ready.is_some_and(|ready| ready.reason.as_deref() == Some(LEAVING_REASON))
+    }
+
+    /// Ready, or unready only because a drain has said so.
+    pub fn is_healthy(&self) -> bool {
+        self.is_ready() || self.is_out_of_service()
+    }
+
+    /// A native sidecar runs on after the main containers.
     pub fn has_stopped(&self) -> bool {
-        let containers = &self.status.container_statuses;
-        self.is_finished() || (!containers.is_empty() && containers.iter().all(|c| c.state.terminated.is_some()))
+        let main = &self.status.container_statuses;
+        let has_ended = !main.is_empty() && main.iter().all(|container| container.state.terminated.is_some());
+        (self.is_finished() || has_ended)
+            && self.status.init_container_statuses.iter().all(|init| init.state.running.is_none())
+    }
+
+    /// The last sign of life of a finished pod.
+    pub fn finished_at(&self) -> Option<Timestamp> {
+        let ends =
+            self.status.all_containers().filter_map(|container| container.state.terminated.as_ref()?.finished_at);
+        ends.chain(self.metadata.creation_timestamp).max()
     }
 
     /// The scheduler's own words, where it has found no node.
@@ -204,7 +264,7 @@ impl Object for Pod {
     }
 
     fn tags(&self) -> Vec<Tag> {
-        let owners = self.metadata.owner_references.iter().map(|owner| Tag::of(&["owner", &owner.uid]));
+        let owners = self.owner_uids().map(|uid| Tag::of(&["owner", uid]));
         owners.chain([Tag::of(&["node", self.node()])]).chain(self.spec.namespace_selector_tag()).collect()
     }
 
@@ -214,6 +274,10 @@ impl Object for Pod {
 }
 
 impl Store<Pod> {
+    /// The same pod as it is here, unless it is gone.
+    pub fn current(&self, pod: &Pod) -> Option<&Arc<Pod>> {
+        self.get(&pod.metadata.namespace, &pod.metadata.name).filter(|held| held.uid() == pod.uid())
+    }
     pub fn on_node<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
         let node = Str::from(node);
         self.tagged(Tag::of(&["node", &node])).filter(move |pod| *pod.node() == node)
@@ -223,6 +287,6 @@ impl Store<Pod> {
     pub fn owned_by<'a>(&'a self, uid: &str) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
         let uid = Str::from(uid);
         let hits = self.tagged(Tag::of(&["owner", &uid]));
-        hits.filter(move |pod| pod.metadata.owner_references.iter().any(|owner| owner.uid == uid))
+        hits.filter(move |pod| pod.owner_uids().any(|owner| owner == uid))
     }
 }

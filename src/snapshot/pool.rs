@@ -28,6 +28,7 @@ impl Pool {
         self.shrink_meta(&mut pod.metadata);
         self.shrink_spec(&mut pod.spec);
         self.statuses.share(&mut pod.status.container_statuses);
+        self.statuses.share(&mut pod.status.init_container_statuses);
     }
 
     pub(super) fn shrink_controller(&mut self, controller: &mut Controller) {

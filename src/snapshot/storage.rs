@@ -17,6 +17,10 @@ pub struct Volume {
     pub ephemeral: Option<Present>,
     #[serde(rename = "iscsi", alias = "rbd", alias = "gcePersistentDisk", alias = "awsElasticBlockStore")]
     pub disk: Option<Box<InlineDisk>>,
+    /// A block device that the scheduler knows nothing of.
+    #[serde(rename = "fc", alias = "azureDisk", alias = "cinder", alias = "vsphereVolume", alias = "portworxVolume")]
+    #[serde(alias = "photonPersistentDisk", alias = "scaleIO", alias = "storageos")]
+    pub other_disk: Option<Present>,
 }
 
 /// A disk that the pod names itself, without a claim.

@@ -5,6 +5,7 @@ use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
+use itertools::Itertools;
 use serde::de::DeserializeOwned;
 
 use super::{Key, Meta, Pool, Selector};
@@ -31,6 +32,14 @@ impl Tag {
         parts.hash(&mut hasher);
         Self(hasher.finish())
     }
+
+    /// For an object that selects pods, so that `Store::aimed_at` finds it.
+    pub(super) fn of_selector(namespace: &str, selector: &Selector) -> Vec<Self> {
+        match selector.anchors().last() {
+            Some((key, values)) => values.iter().unique().map(|value| Self::of(&[namespace, key, value])).collect(),
+            None => vec![Self::of(&[namespace])],
+        }
+    }
 }
 
 /// Why a kind's objects are unknown.
@@ -55,7 +64,7 @@ type Index<T> = HashMap<Tag, Vec<Arc<T>>>;
 pub struct Store<T> {
     objects: BTreeMap<Key, Arc<T>>,
     by_tag: Index<T>,
-    /// Built on first use: only planning needs it, and a drain changes the store constantly.
+    /// Built on first use. Each list is in order of namespace and name.
     by_label: OnceLock<Index<T>>,
     gap: Option<Gap>,
 }
@@ -116,6 +125,13 @@ impl<T> Store<T> {
         onwards.take_while(move |(key, _)| key.namespace == start.namespace).map(|(_, object)| object)
     }
 
+    /// A superset of the objects whose selector matches.
+    pub(super) fn aimed_at<'a>(&'a self, meta: &Meta) -> impl Iterator<Item = &'a Arc<T>> {
+        let namespace = meta.namespace.as_str();
+        let tags = meta.labels.iter().map(move |(key, value)| Tag::of(&[namespace, key, value]));
+        tags.chain([Tag::of(&[namespace])]).take_while(|_| !self.is_empty()).flat_map(|tag| self.tagged(tag))
+    }
+
     pub(super) fn tagged(&self, tag: Tag) -> std::slice::Iter<'_, Arc<T>> {
         self.by_tag.get(&tag).map(Vec::as_slice).unwrap_or_default().iter()
     }
@@ -130,8 +146,13 @@ impl<T: Object> Store<T> {
             for tag in object.tags() {
                 self.by_tag.entry(tag).or_default().push(object.clone());
             }
+            if let Some(index) = self.by_label.get_mut() {
+                for (key, value) in object.meta().labels.iter() {
+                    let carriers = index.entry(Tag::of(&[key, value])).or_default();
+                    carriers.insert(place_in(carriers, object.meta()), object.clone());
+                }
+            }
             slot.insert(object);
-            self.by_label.take();
             self.gap = None;
         }
     }
@@ -157,7 +178,12 @@ impl<T: Object> Store<T> {
         for tag in old.tags() {
             self.by_tag.entry(tag).or_default().retain(|held| !Arc::ptr_eq(held, &old));
         }
-        self.by_label.take();
+        let Some(index) = self.by_label.get_mut() else { return };
+        for (key, value) in old.meta().labels.iter() {
+            let carriers = index.entry(Tag::of(&[key, value])).or_default();
+            let at = place_in(carriers, old.meta());
+            carriers.drain(at..carriers.len().min(at + 1));
+        }
     }
 
     /// The objects that match, in one namespace or in all.
@@ -190,6 +216,10 @@ impl<T: Object> Store<T> {
         }
         index
     }
+}
+
+fn place_in<T: Object>(sorted: &[Arc<T>], meta: &Meta) -> usize {
+    sorted.partition_point(|other| (&other.meta().namespace, &other.meta().name) < (&meta.namespace, &meta.name))
 }
 
 /// One namespace's part of a list that is sorted by namespace.

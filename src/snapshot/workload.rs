@@ -1,14 +1,17 @@
-//! What users think of as one thing: a Deployment with its ReplicaSets, a StatefulSet, a lone pod.
+//! What users think of as one thing: a Deployment or an Argo Rollout with its ReplicaSets, a StatefulSet, a lone pod.
 
 use std::fmt;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Controller, Key, Kind, OwnerRef, Pod, PodTemplate, Snapshot, Store, Str};
+use super::{Controller, Key, Kind, Meta, OwnerRef, Pod, PodTemplate, Snapshot, Store, Str};
 
 /// Marks a pod that a surge has released from its ReplicaSet.
 pub const RELEASED_LABEL: &str = "safe-drain/released";
+/// The UID of a released pod's Deployment, where the user may not make that its owner.
+pub const DEPLOYMENT_LABEL: &str = "safe-drain/deployment";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,10 +38,14 @@ impl WorkloadId {
         self.built_in_kind() == Some(kind)
     }
 
-    /// Whether its controller is known to keep a set number of pods running.
-    pub fn is_replicated(&self) -> bool {
-        let kinds = [Kind::Deployment, Kind::ReplicaSet, Kind::ReplicationController, Kind::StatefulSet];
-        self.built_in_kind().is_some_and(|kind| kinds.contains(&kind))
+    fn of(kind: Kind, meta: &Meta) -> Self {
+        let Meta { namespace, name, uid, .. } = meta.clone();
+        Self { namespace, name, api_version: kind.api_version().into(), kind: kind.to_string().into(), uid }
+    }
+
+    /// `NAMESPACE/KIND/NAME`, as rules name it.
+    pub fn pattern(&self) -> String {
+        format!("{}/{}/{}", self.namespace, self.kind.to_lowercase(), self.name)
     }
 
     pub fn key(&self) -> Key {
@@ -55,6 +62,11 @@ impl fmt::Display for WorkloadId {
 impl Pod {
     pub fn is_released(&self) -> bool {
         self.metadata.labels.has(RELEASED_LABEL)
+    }
+
+    pub(super) fn owner_uids(&self) -> impl Iterator<Item = &str> {
+        let references = self.metadata.owner_references.iter().map(|owner| owner.uid.as_str());
+        references.chain(self.metadata.labels.get(DEPLOYMENT_LABEL)).dedup()
     }
 }
 
@@ -92,39 +104,43 @@ impl Snapshot {
         Some(&owner.spec.template)
     }
 
+    /// The top owner. ReplicaSets are revisions of one thing, where an operator's Deployments and
+    /// StatefulSets each have their own job, so only the former are looked past.
     pub fn workload_of(&self, pod: &Pod) -> WorkloadId {
         let meta = &pod.metadata;
-        let is_deployment = |owner: &&OwnerRef| owner.built_in_kind() == Some(Kind::Deployment);
-        let deployment = match pod.is_released() {
-            true => meta.owner_references.iter().find(is_deployment),
-            false => self.direct_owner(pod).and_then(|owner| owner.metadata.controller()).filter(is_deployment),
+        let by_reference = |owner: &OwnerRef| WorkloadId::new(&meta.namespace, owner);
+        let top = if pod.is_released() {
+            let mut references = meta.owner_references.iter();
+            references.find(|owner| owner.built_in_kind() == Some(Kind::Deployment)).map(by_reference).or_else(|| {
+                let uid = meta.labels.get(DEPLOYMENT_LABEL)?;
+                let owner = self.deployments.in_namespace(&meta.namespace).find(|owner| owner.metadata.uid == uid)?;
+                Some(WorkloadId::of(Kind::Deployment, &owner.metadata))
+            })
+        } else {
+            let kind = meta.controller().and_then(OwnerRef::built_in_kind);
+            let set =
+                self.direct_owner(pod).filter(|_| matches!(kind, Some(Kind::ReplicaSet | Kind::ReplicationController)));
+            set.and_then(|set| set.metadata.controller()).map(by_reference)
         };
-        match deployment.or(meta.controller()).filter(|_| !pod.is_mirror()) {
-            Some(owner) => WorkloadId::new(&meta.namespace, owner),
-            None => WorkloadId {
-                namespace: meta.namespace.clone(),
-                name: meta.name.clone(),
-                api_version: "v1".into(),
-                kind: "Pod".into(),
-                uid: meta.uid.clone(),
-            },
-        }
+        let owner = top.or_else(|| meta.controller().map(by_reference)).filter(|_| !pod.is_mirror());
+        owner.unwrap_or_else(|| WorkloadId::of(Kind::Pod, meta))
+    }
+
+    /// The ReplicaSets or ReplicationControllers through which it runs its pods.
+    pub fn revisions_of<'a: 'i, 'i>(&'a self, id: &'i WorkloadId) -> impl Iterator<Item = &'a Arc<Controller>> + 'i {
+        self.replica_sets.controlled_by(&id.uid).chain(self.replication_controllers.controlled_by(&id.uid))
     }
 
     /// The pods that it controls, in any state. A released pod is not one of them.
     pub fn members<'a>(&'a self, id: &WorkloadId) -> Vec<&'a Arc<Pod>> {
-        let controlled = |uid: &str| {
-            let is_member =
-                |pod: &&Arc<Pod>| !pod.is_released() && pod.metadata.controller().is_some_and(|c| c.uid == uid);
-            self.pods.owned_by(uid).filter(is_member).collect::<Vec<_>>()
-        };
-        match id.built_in_kind() {
-            Some(Kind::Pod) => self.pods.get(&id.namespace, &id.name).into_iter().chain(controlled(&id.uid)).collect(),
-            Some(Kind::Deployment) => {
-                self.replica_sets.controlled_by(&id.uid).flat_map(|set| controlled(&set.metadata.uid)).collect()
-            }
-            _ => controlled(&id.uid),
-        }
+        let controlled = |uid: &'a str| self.pods.owned_by(uid).filter(move |pod| is_member(pod, uid));
+        let itself = self.pods.get(&id.namespace, &id.name).filter(|pod| id.is(Kind::Pod) && *pod.uid() == id.uid);
+        let own = self.pods.owned_by(&id.uid).filter(|pod| is_member(pod, &id.uid));
+        itself
+            .into_iter()
+            .chain(own)
+            .chain(self.revisions_of(id).flat_map(|set| controlled(&set.metadata.uid)))
+            .collect()
     }
 
     /// Its members, and the pods that a surge has released from it.
@@ -140,8 +156,19 @@ impl Snapshot {
     pub fn wanted(&self, id: &WorkloadId) -> Option<u32> {
         match self.controller(id) {
             Some(owner) if owner.metadata.is_deleting() => Some(0),
-            Some(owner) => id.is_replicated().then(|| owner.replicas()),
-            None => self.is_gone(id).then_some(0),
+            Some(owner) => self.is_replicated(id).then(|| owner.replicas()),
+            None if self.is_gone(id) => Some(0),
+            None => self.revisions_of(id).map(|set| set.replicas()).reduce(u32::saturating_add),
         }
     }
+
+    /// Whether a built-in controller keeps a set number of its pods running.
+    pub fn is_replicated(&self, id: &WorkloadId) -> bool {
+        let kinds = [Kind::Deployment, Kind::ReplicaSet, Kind::ReplicationController, Kind::StatefulSet];
+        id.built_in_kind().map_or_else(|| self.revisions_of(id).next().is_some(), |kind| kinds.contains(&kind))
+    }
+}
+
+fn is_member(pod: &Pod, owner: &str) -> bool {
+    !pod.is_released() && pod.metadata.controller().is_some_and(|controller| controller.uid == owner)
 }

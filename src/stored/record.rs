@@ -5,16 +5,34 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Stored;
+use super::{RollId, Stored};
 use crate::snapshot::{Node, Pod, Str, WorkloadId};
 
 pub const LOAD_BALANCER_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+/// They tell cluster-autoscaler and Karpenter not to remove a node for being empty.
+pub const KEEP_NODE_ANNOTATIONS: [&str; 2] =
+    ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub by: String,
+    /// The name by which the cluster knows that user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
     pub at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The roll that took it out, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub roll: Option<RollId>,
+    /// What stopped the last run that worked on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    /// Those of [`KEEP_NODE_ANNOTATIONS`] that we set.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keep_annotations: Vec<String>,
     /// Somebody else's cordon is not ours to lift.
     pub was_cordoned: bool,
     /// When we set the label that takes the node out of load balancers, if we did.
@@ -23,6 +41,9 @@ pub struct Record {
     /// Renewed while a roll runs its command here or waits for the node, which it does without the lock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attended_until: Option<Timestamp>,
+    /// The process that does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attended_by: Option<String>,
     #[serde(flatten)]
     pub pods: PodRecord,
 }
@@ -78,11 +99,22 @@ impl Record {
             && !(node.metadata.lacks_our_cordon && claims_the_cordon())
     }
 
-    pub fn awaits(&self, workload: &WorkloadId) -> bool {
-        self.pods.replacements.iter().any(|awaited| awaited.workload == *workload)
+    /// The person, and the cluster's name for them where that differs.
+    pub fn author(&self) -> String {
+        author(&self.by, self.user.as_deref())
+    }
+
+    /// Colleagues may share one user of the cluster, and one person may use several machines.
+    pub fn is_by(&self, by: &str, user: Option<&str>) -> bool {
+        let person = |by: &'_ str| by.rsplit_once('@').map_or(by, |(person, _)| person).to_owned();
+        person(&self.by) == person(by) && self.user.as_deref().zip(user).is_none_or(|(recorded, user)| recorded == user)
     }
 
     pub fn has_returned(&self, workload: &WorkloadId, pod: &Pod) -> bool {
         self.pods.returning.get(&workload.uid).is_some_and(|originals| !originals.contains(pod.uid()))
     }
+}
+
+pub fn author(by: &str, user: Option<&str>) -> String {
+    user.map_or_else(|| by.to_owned(), |user| format!("{by} as {user}"))
 }

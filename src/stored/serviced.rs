@@ -4,17 +4,38 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Stored;
+use super::{Record, Stored};
 use crate::snapshot::Node;
 
 pub const PENDING_TAINT: &str = "safe-drain/pending";
 const RESUMES_WITHIN: SignedDuration = SignedDuration::from_hours(24);
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What tells one roll from another, and lets a colleague carry it on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RollId {
+    /// Only a hash of the targets and the command: a command line can hold secrets.
+    pub command: String,
+    /// The arguments that chose the nodes, unless they are very long.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Serviced {
     pub at: Timestamp,
-    /// Only a hash: a command line can hold secrets.
-    pub command: String,
+    #[serde(flatten)]
+    pub roll: RollId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// What stopped the roll, on the last node that it finished.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
 }
 
 impl Stored for Serviced {
@@ -28,9 +49,14 @@ impl Serviced {
         format!("{:x}", digest.finalize())
     }
 
-    /// The mark of this same roll, if it is recent enough to resume from.
-    pub fn by(command: &str, node: &Node, now: Timestamp) -> Option<Self> {
+    /// The node's mark, if it is recent enough to resume from and no drain has come after it.
+    pub fn in_force(node: &Node, now: Timestamp) -> Option<Self> {
         let mark = Self::read(&node.metadata).ok().flatten()?;
-        (mark.command == command && now.duration_since(mark.at) < RESUMES_WITHIN).then_some(mark)
+        let is_superseded = Record::in_force(node).is_some_and(|record| record.at > mark.at || record.roll.is_some());
+        (now.duration_since(mark.at) < RESUMES_WITHIN && !is_superseded).then_some(mark)
+    }
+
+    pub fn author(&self) -> Option<String> {
+        Some(super::record::author(self.by.as_ref()?, self.user.as_deref()))
     }
 }

@@ -1,6 +1,7 @@
 //! The scheduler's default filters, one to a file, applied in its order.
 
 pub mod attach_limits;
+mod new_node;
 pub mod node_affinity;
 pub mod pod_affinity;
 pub mod ports;
@@ -71,7 +72,7 @@ impl<'t, 'a> Filters<'t, 'a> {
             state,
             incoming,
             tolerates_cordon: incoming.rules.tolerates_cordon(),
-            claims: volume_restrictions::check_claims(state, incoming, originals, |_, _| false),
+            claims: volume_restrictions::check_claims(state, incoming, originals, |_| false),
             spread: incoming.spread.iter().map(|constraint| constraint.during(state, originals)).collect(),
             affinity: incoming.affinity.during(state, &incoming.pod, originals),
         }
@@ -84,8 +85,8 @@ impl<'t, 'a> Filters<'t, 'a> {
 
     fn check_node(&self, host: NodeIndex) -> Verdict<'a> {
         let scene = self.state.scene;
-        Reason::Unschedulable.unless(self.tolerates_cordon || !scene.draining.contains(&host))?;
-        Reason::StaleTwin.unless(!scene.excluded.contains(&host))?;
+        Reason::Unschedulable.unless(self.tolerates_cordon || !scene.draining.contains(host))?;
+        Reason::StaleTwin.unless(!scene.excluded.contains(host))?;
         if self.incoming.shortlist.hosts.contains(host) {
             return Ok(());
         }
@@ -104,7 +105,7 @@ impl<'t, 'a> Filters<'t, 'a> {
         self.affinity.check(id, victims)
     }
 
-    fn load(&self, host: NodeIndex) -> Cow<'t, Load> {
+    pub fn load(&self, host: NodeIndex) -> Cow<'t, Load> {
         self.with_nominees(host, Cow::Borrowed(self.state.load(host)))
     }
 

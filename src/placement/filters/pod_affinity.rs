@@ -1,6 +1,5 @@
 //! InterPodAffinity: the pod's own required terms, and other pods' anti-affinity towards it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -8,14 +7,14 @@ use itertools::Itertools;
 use crate::placement::census::{Census, Counts, Subject, Topology, Victims};
 use crate::placement::cluster::{Cluster, NodeIndex};
 use crate::placement::cycle_state::{CycleState, Originals};
-use crate::placement::query::Term;
+use crate::placement::query::{TagIndex, Term, tags_of};
 use crate::placement::reason::{Reason, Verdict};
-use crate::snapshot::{Pod, Tag};
+use crate::snapshot::Pod;
 
 /// Each distinct anti-affinity term in the cluster with the pods that have it, found by what it selects.
 pub struct ExistingAntiAffinity {
     all: Vec<(Term, Census)>,
-    by_target: HashMap<Tag, Vec<usize>>,
+    by_target: TagIndex,
 }
 
 impl ExistingAntiAffinity {
@@ -23,11 +22,9 @@ impl ExistingAntiAffinity {
         let carried = cluster.pods().flat_map(|(host, pod)| {
             Term::anti_affinity_of(pod).into_iter().unique().map(move |term| (term, (host, pod)))
         });
-        let mut existing_anti_affinity = Self { all: Vec::new(), by_target: HashMap::new() };
+        let mut existing_anti_affinity = Self { all: Vec::new(), by_target: TagIndex::default() };
         for (term, carriers) in carried.into_group_map() {
-            for tag in targets(&term) {
-                existing_anti_affinity.by_target.entry(tag).or_default().push(existing_anti_affinity.all.len());
-            }
+            existing_anti_affinity.by_target.insert(term.pods.tags(), existing_anti_affinity.all.len());
             let census = carriers_of(cluster, &term, carriers);
             existing_anti_affinity.all.push((term, census));
         }
@@ -36,24 +33,8 @@ impl ExistingAntiAffinity {
 
     /// A superset of the terms that match the pod.
     fn aimed_at(&self, pod: &Pod) -> impl Iterator<Item = &(Term, Census)> {
-        let labels = || pod.metadata.labels.iter().chain([ANY_LABEL]);
-        let scopes = [pod.metadata.namespace.as_str(), ANY_NAMESPACE].into_iter().filter(|_| !self.all.is_empty());
-        let tags = scopes.flat_map(move |scope| labels().map(move |(key, value)| Tag::of(&[scope, key, value])));
-        tags.filter_map(|tag| self.by_target.get(&tag)).flatten().sorted().dedup().map(|&index| &self.all[index])
+        self.by_target.find(tags_of(pod)).into_iter().map(|position| &self.all[position])
     }
-}
-
-const ANY_NAMESPACE: &str = "*";
-const ANY_LABEL: (&str, &str) = ("", "");
-
-/// Every pod that the term matches has one of these tags.
-fn targets(term: &Term) -> Vec<Tag> {
-    // Labels that a whole chart shares would make every term a candidate for every pod.
-    let is_broad = |key: &str| ["component", "part-of", "managed-by", "tier"].iter().any(|word| key.ends_with(word));
-    let anchor = term.pods.selector.anchors().min_by_key(|(key, _)| is_broad(key));
-    let (key, values) = anchor.unwrap_or((ANY_LABEL.0, vec![ANY_LABEL.1]));
-    let scopes = term.pods.scopes().into_iter().map(|scope| scope.unwrap_or(ANY_NAMESPACE));
-    scopes.cartesian_product(values).map(|(scope, value)| Tag::of(&[scope, key, value])).collect()
 }
 
 fn carriers_of(cluster: &Cluster, term: &Term, carriers: Vec<(NodeIndex, &Pod)>) -> Census {
@@ -117,9 +98,11 @@ impl PodAffinity {
 
     pub fn during(&self, state: &CycleState, pod: &Pod, originals: Originals) -> Self {
         let (cluster, snapshot) = (state.scene.cluster, state.scene.cluster.snapshot);
-        let adjust = |all: &[Census]| all.iter().map(|one| one.after(snapshot, state.changes(originals))).collect_vec();
+        let adjust = |all: &[Census]| {
+            all.iter().map(|one| one.after(snapshot, state.changes_to(&one.subject, originals))).collect_vec()
+        };
         let mut existing_anti_affinity = self.existing_anti_affinity.clone();
-        for change in state.changes(originals) {
+        for change in state.changes_aimed_at(pod, originals) {
             for term in change.anti_affinity_terms.iter().filter(|term| term.pods.matches(snapshot, pod)).unique() {
                 let is_its =
                     |census: &Census| matches!(&*census.subject, Subject::WithAntiAffinity(own) if own == term);
@@ -139,6 +122,14 @@ impl PodAffinity {
             existing_anti_affinity,
             ..*self
         }
+    }
+
+    /// For a node that is yet to be added beside this one. It shares all its domains but the host's own.
+    pub fn allows_a_copy_of(&self, host: NodeIndex) -> bool {
+        let around = |census: &Census| if census.domains.is_per_host { Some(0) } else { census.around(host, None) };
+        let mut repelling = self.anti_affinity_counts.iter().chain(&self.existing_anti_affinity);
+        self.affinity_counts.iter().all(|census| around(census).is_some_and(|count| count > 0 || self.is_first))
+            && repelling.all(|census| around(census).is_none_or(|count| count <= 0))
     }
 
     pub fn check(&self, host: NodeIndex, victims: Option<&Victims>) -> Verdict<'static> {

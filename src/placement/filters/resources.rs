@@ -29,13 +29,16 @@ fn pod_level(stated: &Resources) -> Resources {
     allowed.map(|(name, amount)| (name.clone(), amount)).collect()
 }
 
-/// A limit alone requests that much. During a resize the larger size is held, unless the new one is infeasible.
+/// A limit alone requests that much. During a resize the largest of what is wanted, allocated and in
+/// force is held, unless what is wanted is infeasible.
 fn container_requests(pod: &Pod, container: &Container) -> Resources {
     let wanted = container.resources.requests.or(&container.resources.limits);
-    let status = pod.status.container_statuses.iter().find(|status| status.name == container.name);
-    let Some(held) = status.map(|status| &status.allocated_resources).filter(|held| **held != wanted) else {
+    let Some(status) = pod.status.all_containers().find(|status| status.name == container.name) else { return wanted };
+    let sizes = [&status.allocated_resources, &status.resources.requests];
+    if sizes.iter().all(|size| size.is_empty() || **size == wanted) {
         return wanted;
-    };
+    }
+    let held = sizes[0].at_least(sizes[1]);
     let resize = pod.status.conditions.find("PodResizePending");
     if resize.is_some_and(|resize| resize.reason.as_deref() == Some("Infeasible")) {
         held.or(&wanted)
@@ -88,12 +91,16 @@ impl Amounts {
     }
 
     pub fn add(&mut self, other: &Self) {
-        self.pods = self.pods.saturating_add(other.pods);
-        self.cpu = self.cpu.saturating_add(other.cpu);
-        self.memory = self.memory.saturating_add(other.memory);
+        self.combine(other, i64::saturating_add);
+    }
+
+    fn combine(&mut self, other: &Self, both: impl Fn(i64, i64) -> i64) {
+        self.pods = both(self.pods, other.pods);
+        self.cpu = both(self.cpu, other.cpu);
+        self.memory = both(self.memory, other.memory);
         for (name, amount) in &other.others {
             match self.others.iter_mut().find(|(own, _)| own == name) {
-                Some((_, total)) => *total = total.saturating_add(*amount),
+                Some((_, own)) => *own = both(*own, *amount),
                 None => self.others.push((name.clone(), *amount)),
             }
         }
@@ -101,6 +108,24 @@ impl Amounts {
 
     fn other(&self, name: &str) -> i64 {
         self.others.iter().find(|(own, _)| own == name).map_or(0, |(_, amount)| *amount)
+    }
+
+    /// Its own amount of each resource that `demand` asks for, in an order that depends only on `demand`.
+    pub fn along<'s>(&'s self, demand: &'s Self) -> impl Iterator<Item = i64> + 's {
+        let usual = [(demand.pods, self.pods), (demand.cpu, self.cpu), (demand.memory, self.memory)];
+        let others = demand.others.iter().map(|(name, wanted)| (*wanted, self.other(name)));
+        usual.into_iter().chain(others).filter(|(wanted, _)| *wanted > 0).map(|(_, own)| own)
+    }
+
+    /// Raises each amount to at least the other's.
+    pub fn raise_to(&mut self, other: &Self) {
+        self.combine(other, i64::max);
+    }
+
+    /// Of the CPU or the memory, whichever is higher.
+    pub fn share_of(&self, whole: &Self) -> Option<f64> {
+        let shares = [(self.cpu, whole.cpu), (self.memory, whole.memory)].into_iter().filter(|(_, whole)| *whole > 0);
+        shares.map(|(part, whole)| part as f64 / whole as f64).reduce(f64::max)
     }
 
     /// For ordering: a CPU weighs about as much as 4 GiB.

@@ -65,11 +65,12 @@ impl Constraint {
     pub fn during(&self, state: &CycleState, originals: Originals) -> Skew<'_> {
         let (cluster, domains) = (state.scene.cluster, &self.census.domains);
         let dropped = Some(&state.scene.draining).filter(|_| !self.counts_cordoned);
-        let dropped_hosts = || dropped.into_iter().flatten().copied();
+        let dropped_hosts = || dropped.into_iter().flat_map(|draining| draining.ones());
         let dropped_pods = dropped_hosts().flat_map(|host| {
             cluster.hosts[host].pods.iter().map(move |pod| Change { pod, anti_affinity_terms: &[], host, by: -1 })
         });
-        let changes = state.changes(originals).filter(|change| dropped.is_none_or(|all| !all.contains(&change.host)));
+        let changes = state.changes_to(&self.census.subject, originals);
+        let changes = changes.filter(|change| dropped.is_none_or(|all| !all.contains(change.host)));
         let census = self.census.after(cluster.snapshot, changes.chain(dropped_pods));
         let losses = dropped_hosts().filter_map(|host| domains.of(host)).counts().into_iter();
         let lost = losses.filter(|&(domain, hosts)| domains.sizes[domain as usize] == hosts);

@@ -17,7 +17,7 @@ use crate::placement::shortlist::Shortlist;
 use crate::snapshot::{CsiSource, Labels, PodSpec, Str};
 
 /// How many hosts to try before surveying them all.
-const QUICK_LOOK: usize = 32;
+pub const QUICK_LOOK: usize = 32;
 
 /// All that decides the verdict of an untouched host.
 #[derive(PartialEq, Eq, Hash)]
@@ -36,15 +36,19 @@ impl<'a> Filters<'_, 'a> {
         let scene = self.state.scene;
         let boundary = scene.cluster.hosts.partition_point(|host| host.is_covered);
         let part = if covered { 0..boundary } else { boundary..scene.cluster.hosts.len() };
-        let listed = self.incoming.shortlist.hosts.ones().filter(|_| !part.is_empty());
-        let first = listed.skip_while(|&host| host < part.start).take(QUICK_LOOK + 1).collect_vec();
-        let are_all = first.len() <= QUICK_LOOK || first.last().is_some_and(|last| !part.contains(last));
+        // Like the scheduler on a large cluster, move on through the hosts, so that the first few do not fill up.
+        let start = part.start + if part.len() > QUICK_LOOK { self.state.arrivals.len() / 2 % part.len() } else { 0 };
+        let shortlist = &self.incoming.shortlist.hosts;
+        let listed = (start..part.end).chain(part.start..start);
+        let listed = listed.filter(|&host| shortlist.contains(host) && scene.is_open(host));
+        let first = listed.take(QUICK_LOOK + 1).collect_vec();
+        let are_all = first.len() <= QUICK_LOOK;
         let rest = std::iter::once_with(move || match are_all {
             true => scene.vacated().collect_vec(),
             false => self.survey().1.hosts.ones().chain(self.touched()).collect(),
         });
         let candidates = first.into_iter().chain(rest.flatten()).filter(move |host| part.contains(host));
-        candidates.filter(|host| !scene.draining.contains(host) && self.check(*host).is_ok()).unique()
+        candidates.filter(|host| !scene.draining.contains(*host) && self.check(*host).is_ok()).unique()
     }
 
     /// Counts the hosts by the reason for which they refuse.
@@ -64,14 +68,7 @@ impl<'a> Filters<'_, 'a> {
 
     fn touched(&self) -> BTreeSet<NodeIndex> {
         let scene = self.state.scene;
-        scene
-            .draining
-            .iter()
-            .chain(&scene.excluded)
-            .copied()
-            .chain(scene.vacated())
-            .chain(self.state.filled())
-            .collect()
+        scene.draining.union(&scene.excluded).chain(scene.vacated()).chain(self.state.filled()).collect()
     }
 
     /// These filters as untouched hosts feel them, and their verdict on every host as it was found.

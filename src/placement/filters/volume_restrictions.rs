@@ -32,7 +32,7 @@ pub fn check_claims(
     state: &CycleState,
     incoming: &IncomingPod,
     originals: Originals,
-    is_victim: impl Fn(NodeIndex, &Pod) -> bool,
+    is_victim: impl Fn(&Pod) -> bool,
 ) -> Verdict<'static> {
     Reason::ClaimDeleted.unless(!incoming.volumes.has_deleted_claim)?;
     let scene = state.scene;
@@ -41,7 +41,7 @@ pub fn check_claims(
         let found = found.filter(|(_, pod)| originals == Originals::InPlace || !scene.is_gone(pod));
         let has_it = |other: &IncomingPod| other.volumes.claims.iter().any(|own| std::ptr::eq(*own, claim));
         let arrived = state.arrivals.iter().filter(|(other, _)| has_it(other)).map(|(other, host)| (*host, &other.pod));
-        found.chain(arrived).any(|(host, pod)| !is_victim(host, pod))
+        found.chain(arrived).any(|(_, pod)| !is_victim(pod))
     };
     Reason::ClaimInUse.unless(!incoming.volumes.claims.iter().any(|claim| is_exclusive(claim) && is_taken(claim)))
 }

@@ -1,5 +1,6 @@
 //! Small clusters written as YAML fragments. Node `a` is the one being drained.
 
+mod contention;
 mod filters;
 mod needs;
 mod replacements;
@@ -74,19 +75,25 @@ impl World {
 
     /// In order of the pods' names.
     fn place(&self) -> Vec<Placement> {
-        Scheduler::new(&self.0).place(&Request {
-            draining: vec!["a"],
-            incoming_pods: self.incoming_pods(),
-            ..Request::default()
-        })
+        self.forecast().into_iter().map(|forecast| forecast.placement).collect()
     }
 
-    /// A character for each incoming pod: its destination, `-` for nowhere, `!` for by preemption, `?` for unknown.
+    fn forecast(&self) -> Vec<Forecast> {
+        Scheduler::new(&self.0).place(&self.request())
+    }
+
+    fn request(&self) -> Request<'_> {
+        Request { draining: vec!["a"], incoming_pods: self.incoming_pods(), ..Request::default() }
+    }
+
+    /// A character for each incoming pod: its destination, `-` for nowhere, `!` for by preemption, `+` for a new node, `?` for unknown.
     fn outcome(&self) -> String {
         let sign = |placement| match placement {
             Placement::Fits { node, .. } => node.to_string(),
             Placement::Returns => "a".into(),
-            Placement::Nowhere { by_preemption, .. } => if by_preemption { "!" } else { "-" }.into(),
+            Placement::Nowhere { .. } => "-".into(),
+            Placement::Preempts { .. } => "!".into(),
+            Placement::NewNode { .. } => "+".into(),
             Placement::Unmodelled(_) | Placement::NeedsPodsOf(_) => "?".into(),
         };
         self.place().into_iter().map(sign).collect()
@@ -94,7 +101,7 @@ impl World {
 
     fn reasons(&self) -> String {
         match self.place().pop() {
-            Some(Placement::Nowhere { reasons, .. }) => reasons,
+            Some(Placement::Nowhere { reasons } | Placement::Preempts { reasons, .. }) => reasons,
             other => panic!("{other:?}"),
         }
     }

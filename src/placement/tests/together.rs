@@ -1,10 +1,10 @@
 use super::*;
 
 #[test]
-fn movers_are_packed_before_any_is_called_stranded() {
+fn a_packing_that_the_scheduler_would_not_choose_is_not_enough() {
     let world = World::new("abc", "111").pod("old", "c", &cpu("1"));
     let world = world.pod("big", "a", &cpu("3")).pod("web1", "a", &cpu("2")).pod("web2", "a", &cpu("2"));
-    assert_eq!(world.outcome(), "cbb");
+    assert_eq!(world.outcome().matches('-').count(), 1);
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn a_stale_twin_is_no_destination() {
     let world = World::new("ab", "11").pod("web", "a", "");
     let request =
         Request { draining: vec!["a"], excluded: vec!["b"], incoming_pods: world.incoming_pods(), vanishing: vec![] };
-    assert!(matches!(Scheduler::new(&world.0).place(&request)[..], [Placement::Nowhere { .. }]));
+    assert!(matches!(Scheduler::new(&world.0).place(&request)[0].placement, Placement::Nowhere { .. }));
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn a_shared_survey_gives_each_node_its_own_answer() {
     let full = || names.iter().fold(World::new("", ""), add);
     let spacious = full().node("last", "").pod("old", "last", &cpu("3"));
     let reasons = "0/60 nodes fit: 59 node(s) didn't match pod anti-affinity rules, 1 node(s) were unschedulable";
-    let stranded = Placement::Nowhere { reasons: reasons.into(), by_preemption: false };
+    let stranded = Placement::Nowhere { reasons: reasons.into() };
     for (world, expected) in
         [(full(), stranded), (spacious, Placement::Fits { node: "last".into(), beside_original: true })]
     {
@@ -73,7 +73,7 @@ fn a_shared_survey_gives_each_node_its_own_answer() {
         for name in &names {
             let incoming_pods = world.0.pods.on_node(name).map(AsRef::as_ref).collect();
             let answers = scheduler.place(&Request { draining: vec![name], incoming_pods, ..Request::default() });
-            assert_eq!(answers, std::slice::from_ref(&expected));
+            assert_eq!(answers[0].placement, expected);
         }
     }
 }

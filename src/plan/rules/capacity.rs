@@ -1,110 +1,143 @@
 //! Where the replacements go: `no-capacity`, `local-volume` and `returns-to-node`.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 
-use super::{is_unmanaged, twins};
-use crate::placement::{self, AffinityTerms, Placement, Request, ReturnCause};
-use crate::plan::{Code, Finding, Plan, Planner, PodPlan, Remedy, Replacement, Role, Severity, Stay, group, surge};
-use crate::snapshot::{INTERNAL_IP, Pod, Snapshot, Str};
+use super::{claims, twins};
+use crate::placement::{self, AffinityTerms, Forecast, Placement, Request, ReturnCause};
+use crate::plan::{
+    Code, Finding, Inputs, Plan, Planner, PodPlan, Remedy, Replacement, Role, Severity, Stay, Stranded, group, surge,
+};
+use crate::snapshot::{INTERNAL_IP, Snapshot, Str};
+use crate::text::some_of;
 
-pub fn place(planner: &Planner<'_>, draining: &[Str], plan: &mut Plan) {
+/// A question to the scheduler about these nodes, with no pods in it yet.
+pub fn request<'a>(snapshot: &'a Snapshot, stale_twins: &[&'a str], draining: &BTreeSet<Str>) -> Request<'a> {
+    let nodes = draining.iter().filter_map(|name| snapshot.nodes.named(name));
+    // The twin of a live node is the same machine, and goes off with it.
+    let twins = nodes.clone().filter(|node| node.is_ready()).flat_map(|node| twins::of(snapshot, node, INTERNAL_IP));
+    Request {
+        draining: nodes.map(|node| node.name().as_str()).collect(),
+        excluded: twins.map(|(_, twin)| twin.name().as_str()).chain(stale_twins.iter().copied()).collect(),
+        ..Request::default()
+    }
+}
+
+/// Settles what replaces each pod. Returns the findings of those that wait for their node, whose
+/// severity depends on the dry run.
+pub fn place(planner: &Planner<'_>, draining: &BTreeSet<Str>, plan: &mut Plan) -> Vec<(usize, Finding)> {
     let snapshot = planner.inputs.snapshot;
-    let is_replaced = |entry: &PodPlan| {
-        entry.moves() && !is_unmanaged(snapshot, entry) && snapshot.wanted(&entry.workload) != Some(0)
-    };
-    // A released pod's replacement exists already, and takes up its room.
-    let needs_room = |entry: &PodPlan| is_replaced(entry) && !entry.pod.is_released();
-    let (incoming_pods, others): (Vec<usize>, Vec<usize>) =
-        (0..plan.pods.len()).partition(|&at| needs_room(&plan.pods[at]));
+    let is_replaced =
+        |entry: &PodPlan| entry.moves() && !entry.is_unmanaged && snapshot.wanted(&entry.workload) != Some(0);
+    // A released pod's replacement exists already, and takes up its capacity.
+    let needs_capacity = |entry: &PodPlan| is_replaced(entry) && !entry.pod.is_released();
+    let (mut incoming, others): (Vec<_>, Vec<_>) = (0..plan.pods.len()).partition(|&at| needs_capacity(&plan.pods[at]));
+    incoming.sort_by_cached_key(|&at| {
+        std::cmp::Reverse(plan.pods[at].pod.ordinal().filter(|_| plan.pods[at].is_stateful()))
+    });
     let stored = |&at: &usize| {
         let meta = &plan.pods[at].pod.metadata;
         snapshot.pods.get(&meta.namespace, &meta.name).map(|pod| &**pod)
     };
-    let nodes = draining.iter().filter_map(|name| snapshot.nodes.named(name));
-    // The twin of a live node is the same machine, and goes off with it.
-    let twins = nodes.clone().filter(|node| node.is_ready()).flat_map(|node| twins::of(snapshot, node, INTERNAL_IP));
     let request = Request {
-        draining: nodes.map(|node| node.name().as_str()).collect(),
-        excluded: twins.map(|(_, twin)| twin.name().as_str()).chain(planner.stale_twins.iter().copied()).collect(),
-        incoming_pods: incoming_pods.iter().filter_map(stored).collect(),
+        incoming_pods: incoming.iter().filter_map(stored).collect(),
         vanishing: others.iter().filter(|&&at| !plan.pods[at].role.stays()).filter_map(stored).collect(),
+        ..request(snapshot, &planner.stale_twins, draining)
     };
-    for (at, placement) in incoming_pods.into_iter().zip(planner.scheduler.place(&request)) {
-        if let Placement::NeedsPodsOf(nodes) = &placement {
+    let mut waiting = Vec::new();
+    for (at, forecast) in incoming.into_iter().zip(planner.scheduler.place(&request)) {
+        if let Placement::NeedsPodsOf(nodes) = &forecast.placement {
             plan.needs_pods_of.extend(nodes.iter().cloned());
         }
         let entry = &mut plan.pods[at];
-        let findings = settle(planner, entry, placement, draining);
-        plan.findings.extend(findings.into_iter().map(|finding| finding.about(entry)));
+        for finding in settle(planner.inputs, entry, forecast, draining) {
+            match entry.replacement {
+                Replacement::Stranded(Stranded::NoCapacity | Stranded::LocalVolume) => {
+                    waiting.push((at, finding.about(entry)))
+                }
+                _ => plan.findings.push(finding.about(entry)),
+            }
+        }
     }
     group::extend_to_siblings(&mut plan.pods);
     for entry in &mut plan.pods {
         if is_replaced(entry) && entry.pod.is_released() {
-            (entry.replacement, entry.can_surge, entry.will_surge) = (Replacement::Elsewhere, Ok(()), true);
+            (entry.replacement, entry.can_surge) = (Replacement::Elsewhere, Ok(()));
         } else if entry.role == Role::Stay(Stay::Returned) {
-            plan.findings.push(returned(entry));
+            let message = "It came back after an eviction, so it stays, and stops with the node.";
+            plan.findings.push(Finding::new(Code::ReturnsToNode, Severity::Warning, message).about(entry));
         }
     }
+    waiting
 }
 
-fn settle(planner: &Planner<'_>, entry: &mut PodPlan, placement: Placement, draining: &[Str]) -> Vec<Finding> {
-    let inputs = planner.inputs;
-    let return_cause = placement::may_return(inputs.snapshot, &entry.pod);
-    let local_claims = placement::local_claims(inputs.snapshot, &entry.pod);
-    let is_out_of_reach = inputs.is_out_of_reach(&entry.pod);
+fn settle(inputs: Inputs<'_>, entry: &mut PodPlan, forecast: Forecast, draining: &BTreeSet<Str>) -> Vec<Finding> {
+    let (snapshot, pod) = (inputs.snapshot, entry.pod.clone());
+    let return_cause = placement::may_return(snapshot, &pod);
+    let local_claims = placement::local_claims(snapshot, &pod);
+    let is_out_of_reach = inputs.is_out_of_reach(&pod);
     let mut findings = Vec::from_iter(return_cause.as_ref().map(returns));
-    // No room that may be made or added is beside the old pod.
-    let is_tied_to_a_host =
-        AffinityTerms::of_its_kind(inputs.snapshot, &entry.pod).is_some_and(|own| own.is_on_one_host());
-    let mut has_room_to_surge = !is_tied_to_a_host;
-    let is_known_to_return = return_cause.is_some();
+    let unchecked =
+        |cause: &str| Finding::new(Code::Unchecked, Severity::Warning, format!("Whether it fits is unknown: {cause}."));
+    // No capacity that may be made is beside the old pod.
+    let mut fits_beside = !AffinityTerms::of_its_kind(snapshot, &pod).is_some_and(|own| own.is_on_one_host());
     // Without a template there is no telling whether its controller names the node.
-    entry.can_return = is_known_to_return || inputs.snapshot.template_of(&entry.pod).is_none();
-    entry.replacement = match placement {
-        Placement::Returns if !is_out_of_reach => Replacement::Here,
-        _ if !local_claims.is_empty() && !is_known_to_return => {
-            findings.push(local_volume(&local_claims));
-            Replacement::Stranded
+    entry.can_return = return_cause.is_some() || snapshot.template_of(&pod).is_none();
+    let no_capacity = Replacement::Stranded(Stranded::NoCapacity);
+    let (replacement, finding) = match forecast.placement {
+        Placement::Returns if !is_out_of_reach => (Replacement::Here, None),
+        _ if !local_claims.is_empty() && return_cause.is_none() => {
+            (Replacement::Stranded(Stranded::LocalVolume), Some(local_volume(&local_claims)))
         }
         Placement::Fits { node, beside_original } => {
-            has_room_to_surge = beside_original || (planner.has_autoscaler && !is_tied_to_a_host);
+            (entry.destination, fits_beside) = (Some(node), beside_original);
+            (Replacement::Elsewhere, None)
+        }
+        Placement::Preempts { node, victims, .. } if victims.is_empty() => {
             entry.destination = Some(node);
-            Replacement::Elsewhere
+            (Replacement::Elsewhere, None)
         }
-        Placement::Returns => Replacement::Stranded,
-        Placement::Nowhere { .. } if is_known_to_return => Replacement::Stranded,
-        Placement::Nowhere { reasons, by_preemption } => {
-            let (finding, replacement) = no_capacity(planner, entry, &reasons, by_preemption);
-            findings.push(finding);
-            replacement
+        Placement::Preempts { node, reasons, victims } => {
+            let outlook = format!(" On {node} it would preempt {}.", some_of(victims, 5));
+            (Replacement::Elsewhere, Some(misfit(Severity::Blocker, &reasons, &outlook, "let it preempt them")))
         }
-        Placement::Unmodelled(cause) => {
-            findings.push(Finding::new(
-                Code::Unchecked,
-                Severity::Warning,
-                format!("Whether it fits is unknown: {cause}."),
-            ));
-            Replacement::Elsewhere
+        Placement::Nowhere { .. } if claims::dying_with(snapshot, &pod, draining).is_some() => {
+            (Replacement::Stranded(Stranded::ClaimDeleted), None)
         }
+        Placement::Returns => (no_capacity, None),
+        Placement::Nowhere { .. } if return_cause.is_some() => (no_capacity, None),
+        Placement::NewNode { reasons, beside_original } => {
+            fits_beside = beside_original;
+            (
+                Replacement::Elsewhere,
+                Some(misfit(Severity::Warning, &reasons, " The node autoscaler can add one.", PENDING)),
+            )
+        }
+        Placement::Nowhere { reasons }
+            if snapshot.template_of(&pod).is_none() && entry.workload.built_in_kind().is_none() =>
+        {
+            (
+                no_capacity,
+                Some(misfit(Severity::Warning, &reasons, " Its own controller decides what replaces it.", PENDING)),
+            )
+        }
+        Placement::Nowhere { reasons } => (no_capacity, Some(misfit(Severity::Blocker, &reasons, "", PENDING))),
+        Placement::Unmodelled(cause) => (Replacement::Elsewhere, Some(unchecked(&cause))),
         Placement::NeedsPodsOf(_) => {
-            let message = "Whether it fits is unknown: the nodes that might take it were not read.";
-            findings.push(Finding::new(Code::Unchecked, Severity::Warning, message));
-            Replacement::Elsewhere
+            (Replacement::Elsewhere, Some(unchecked("the nodes that might take it were not read")))
         }
     };
-    if is_out_of_reach && entry.needs_confirmed_stop(inputs.snapshot) {
-        entry.replacement = Replacement::Stranded;
-    }
+    findings.extend(finding);
+    entry.replacement = match replacement.comes() && is_out_of_reach && entry.needs_confirmed_stop(snapshot) {
+        true => Replacement::Stranded(Stranded::Unconfirmed),
+        false => replacement,
+    };
     if entry.replacement == Replacement::Elsewhere {
-        entry.tie = group::tie(inputs.snapshot, entry, draining, has_room_to_surge);
+        (entry.turn, entry.tie) = (forecast.turn, group::tie(snapshot, entry, draining, fits_beside));
     }
-    entry.can_surge = surge::check(inputs, entry, has_room_to_surge);
+    entry.can_surge = surge::check(inputs, entry, fits_beside);
     findings
-}
-
-pub fn returned(entry: &PodPlan) -> Finding {
-    let message = "It came back after an eviction, so it stays, and stops with the node.";
-    Finding::new(Code::ReturnsToNode, Severity::Warning, message).about(entry)
 }
 
 fn returns(cause: &ReturnCause) -> Finding {
@@ -117,49 +150,18 @@ fn returns(cause: &ReturnCause) -> Finding {
 }
 
 fn local_volume(claims: &[Str]) -> Finding {
-    let message = format!(
-        "The volume of its claim {} is on this node only, so it can run nowhere else.",
-        claims.iter().join(", ")
-    );
+    let claims = claims.iter().join(", ");
+    let message = format!("The volume of its claim {claims} is on this node only, so it can run nowhere else.");
     Finding::new(Code::LocalVolume, Severity::Blocker, message)
         .or(Remedy::Allow("let it wait until the node is back"))
         .or(Remedy::Leave)
 }
 
-fn no_capacity(planner: &Planner<'_>, entry: &PodPlan, reasons: &str, by_preemption: bool) -> (Finding, Replacement) {
-    let (severity, replacement, outlook) = if planner.has_autoscaler && !is_pinned_to_a_host(&entry.pod) {
-        (Severity::Warning, Replacement::Elsewhere, " The node autoscaler may add one.")
-    } else if by_preemption {
-        (Severity::Warning, Replacement::Elsewhere, " It can make room by preempting pods of lower priority.")
-    } else if entry.workload.built_in_kind().is_none() {
-        (Severity::Warning, Replacement::Stranded, " Its own controller decides what replaces it.")
-    } else {
-        (Severity::Blocker, Replacement::Stranded, "")
-    };
-    let finding = Finding::new(Code::NoCapacity, severity, format!("{}.{outlook}", reasons.trim_end_matches('.')))
+const PENDING: &str = "let it stay Pending";
+
+fn misfit(severity: Severity, reasons: &str, outlook: &str, consent: &'static str) -> Finding {
+    Finding::new(Code::NoCapacity, severity, format!("{}.{outlook}", reasons.trim_end_matches('.')))
         .or(Remedy::Advice("add a node that fits, or free one".into()))
-        .or(Remedy::Allow("let it stay Pending"))
-        .or(Remedy::Leave);
-    (finding, replacement)
-}
-
-fn is_pinned_to_a_host(pod: &Pod) -> bool {
-    pod.spec.node_selector.has("kubernetes.io/hostname")
-}
-
-pub const AUTOSCALER_STATUS: (&str, &str) = ("kube-system", "cluster-autoscaler-status");
-
-pub fn has_autoscaler(snapshot: &Snapshot) -> bool {
-    let marks = ["karpenter.sh/nodepool", "karpenter.sh/provisioner-name", "cluster.x-k8s.io/cluster-api-autoscaler-"];
-    let is_mark = |key: &str| marks.iter().any(|mark| key.starts_with(mark)) || key.ends_with("ClusterAutoscaler");
-    let by_nodes = snapshot.nodes.iter().any(|node| {
-        let keys = node.metadata.labels.iter().chain(node.metadata.annotations.iter()).map(|(key, _)| key);
-        keys.chain(node.spec.taints.iter().map(|taint| taint.key.as_str())).any(is_mark)
-    });
-    let by_deployments = snapshot.deployments.iter().filter(|owner| owner.replicas() > 0).any(|owner| {
-        let meta = &owner.metadata;
-        let mut names = [meta.name.as_str()].into_iter().chain(meta.labels.get("app.kubernetes.io/name"));
-        names.any(|name| name.ends_with("cluster-autoscaler") || name.ends_with("karpenter"))
-    });
-    by_nodes || by_deployments || snapshot.config_maps.get(AUTOSCALER_STATUS.0, AUTOSCALER_STATUS.1).is_some()
+        .or(Remedy::Allow(consent))
+        .or(Remedy::Leave)
 }

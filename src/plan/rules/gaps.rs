@@ -3,14 +3,14 @@
 use itertools::Itertools;
 
 use crate::plan::needs::{self, Purpose};
-use crate::plan::{Code, Finding, Inputs, Plan, Remedy, Severity};
+use crate::plan::{Action, Code, Finding, Inputs, Plan, Remedy, Severity};
 use crate::snapshot::{Coverage, Gap, Kind};
 
 pub fn check(inputs: Inputs<'_>, plan: &Plan) -> Vec<Finding> {
     let is_live = inputs.access.is_some();
     let matters = |purpose| match purpose {
-        Purpose::Surge => plan.pods.iter().any(|entry| entry.will_surge),
-        Purpose::Order | Purpose::Detaching => is_live,
+        Purpose::Surge => plan.pods.iter().any(|entry| entry.action == Action::Surge),
+        Purpose::Order | Purpose::Traffic | Purpose::Detaching => is_live,
         Purpose::Autoscaler => false,
         Purpose::Pdbs | Purpose::Owners | Purpose::Placement => true,
     };

@@ -1,5 +1,7 @@
 //! `running-job`: an eviction throws work away, and can fail its Job for good.
 
+use std::collections::BTreeSet;
+
 use crate::plan::role::runs_to_completion;
 use crate::plan::{Code, Finding, Inputs, PodPlan, Remedy, Severity};
 use crate::snapshot::{Controller, FailureRule, Kind, Phase, Str};
@@ -10,7 +12,7 @@ const DEFAULT_BACKOFF_LIMIT: u32 = 6;
 /// What a process exits with when SIGTERM or SIGKILL ends it.
 const SIGNAL_EXITS: [i32; 2] = [143, 137];
 
-pub fn check(inputs: Inputs<'_>, entry: &PodPlan, draining: &[Str]) -> Option<Finding> {
+pub fn check(inputs: Inputs<'_>, entry: &PodPlan, draining: &BTreeSet<Str>) -> Option<Finding> {
     if !runs_to_completion(&entry.pod) {
         return None;
     }
@@ -18,7 +20,7 @@ pub fn check(inputs: Inputs<'_>, entry: &PodPlan, draining: &[Str]) -> Option<Fi
     let finding = match job.and_then(|job| fatal_because(inputs, job, draining)) {
         Some(cause) => {
             let finding =
-                Finding::new(Code::RunningJob, Severity::Blocker, format!("Its Job would fail for good: {cause}."));
+                Finding::new(Code::RunningJob, Severity::Blocker, format!("Its Job would fail permanently: {cause}."));
             finding.or(WAIT_FOR_JOBS).or(Remedy::Allow("fail the Job"))
         }
         None if entry.pod.status.phase == Phase::Pending => return None,
@@ -27,7 +29,7 @@ pub fn check(inputs: Inputs<'_>, entry: &PodPlan, draining: &[Str]) -> Option<Fi
     Some(finding)
 }
 
-fn fatal_because(inputs: Inputs<'_>, job: &Controller, draining: &[Str]) -> Option<String> {
+fn fatal_because(inputs: Inputs<'_>, job: &Controller, draining: &BTreeSet<Str>) -> Option<String> {
     let rules = job.spec.pod_failure_policy.iter().flat_map(|policy| policy.rules.iter());
     let mut matching = rules.filter(|rule| matches_eviction(rule, inputs.settings.disable_eviction));
     match matching.next().map(|rule| rule.action.as_str()) {
@@ -40,10 +42,8 @@ fn fatal_because(inputs: Inputs<'_>, job: &Controller, draining: &[Str]) -> Opti
         Some(_) => job.spec.backoff_limit?,
         None => job.spec.backoff_limit.unwrap_or(DEFAULT_BACKOFF_LIMIT),
     };
-    let here = draining.iter().flat_map(|node| inputs.snapshot.pods.on_node(node));
-    let evicted = here
-        .filter(|pod| pod.is_live() && pod.metadata.controller().is_some_and(|owner| owner.uid == job.metadata.uid))
-        .count();
+    let pods = inputs.snapshot.pods.owned_by(&job.metadata.uid);
+    let evicted = pods.filter(|pod| pod.is_live() && draining.contains(pod.node())).count();
     let failures = job.status.failed as usize + evicted;
     (failures > limit as usize)
         .then(|| format!("backoffLimit is {limit}, and this makes {}", count(failures, "failure")))

@@ -1,13 +1,16 @@
 //! The rules, one to a file. Each only reports; the policy is applied afterwards.
 
+pub mod availability;
 pub mod capacity;
+mod claims;
 pub mod control_plane;
 mod do_not_disrupt;
 mod gaps;
-mod host_path;
+pub mod host_path;
 mod jobs;
 mod leftovers;
 mod local_storage;
+pub mod pdbs;
 mod record;
 mod rights;
 pub mod stateful;
@@ -16,6 +19,8 @@ pub mod twins;
 mod unmanaged;
 pub mod unreachable;
 
+use std::collections::BTreeSet;
+
 use super::{Finding, Inputs, Plan, PodPlan, Role};
 use crate::snapshot::{Node, Str};
 
@@ -23,25 +28,36 @@ pub use gaps::unread;
 pub use unmanaged::is_unmanaged;
 
 /// The rules that need only the pod. A drain runs them again just before it evicts.
-pub fn about_pod(inputs: Inputs<'_>, entry: &PodPlan, draining: &[Str]) -> Vec<Finding> {
+pub fn about_pod(inputs: Inputs<'_>, entry: &PodPlan, draining: &BTreeSet<Str>) -> Vec<Finding> {
     let pod = &entry.pod;
     let findings = match entry.role {
+        role if role.is_work() && pod.is_terminating() => vec![terminating::check(inputs, pod)],
         Role::Move => vec![
             local_storage::data(pod),
             local_storage::scratch(pod),
+            claims::check(inputs, pod, draining),
             host_path::check(pod),
             unmanaged::check(inputs, entry),
             do_not_disrupt::check(inputs, pod),
             jobs::check(inputs, entry, draining),
         ],
-        Role::AwaitStop => vec![terminating::check(inputs, pod)],
+
         _ => Vec::new(),
     };
     findings.into_iter().flatten().map(|finding| finding.about(entry)).collect()
 }
 
+/// The same, with what the state of its node means for the pod.
+pub fn about_pod_in_place(inputs: Inputs<'_>, entry: &PodPlan, draining: &BTreeSet<Str>) -> Vec<Finding> {
+    let node = inputs.snapshot.nodes.named(entry.pod.node()).filter(|_| entry.needs_kubelet());
+    node.and_then(|node| unreachable::check(inputs, node))
+        .into_iter()
+        .chain(about_pod(inputs, entry, draining))
+        .collect()
+}
+
 pub fn about_node(inputs: Inputs<'_>, node: &Node, pods: &[PodPlan]) -> impl Iterator<Item = Finding> {
-    let has_work = pods.iter().any(|entry| entry.role.is_work() && !entry.pod.is_finished());
+    let has_work = pods.iter().any(PodPlan::needs_kubelet);
     let findings =
         [twins::check(inputs, node), unreachable::check(inputs, node).filter(|_| has_work), record::check(node)];
     findings.into_iter().flatten().map(|finding| finding.on(node))

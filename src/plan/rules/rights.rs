@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::is_unmanaged;
 use crate::plan::{Code, Finding, Inputs, Plan, Remedy, Right, Role, Severity};
 use crate::snapshot::Str;
 use crate::text::some_of;
@@ -18,10 +17,16 @@ pub fn check(inputs: Inputs<'_>, plan: &Plan) -> Vec<Finding> {
     {
         let namespace = &entry.pod.metadata.namespace;
         needed.insert((Right::to_remove_pods(inputs.settings), namespace));
-        if entry.moves() && is_unmanaged(inputs.snapshot, entry) {
+        if entry.moves() && entry.is_unmanaged {
             needed.insert((Right::SaveManifest, namespace));
         }
     }
+    let saves_manifests = needed.iter().any(|(right, _)| *right == Right::SaveManifest);
+    let unwritable = access.state_folder_fault.iter().filter(|_| saves_manifests).map(|fault| {
+        let message = format!("The manifests of unmanaged pods cannot be saved: {fault}.");
+        let advice = Remedy::Advice("set XDG_STATE_HOME to a folder that this user may write to".into());
+        Finding::new(Code::Forbidden, Severity::Blocker, message).or(advice).or(Remedy::Allow("try all the same"))
+    });
     let user = access.user.as_deref().unwrap_or("This user");
     let forbidden = |(right, scopes): (Right, Vec<&Str>)| {
         let (verb, resource) = right.verb_and_resource();
@@ -38,5 +43,5 @@ pub fn check(inputs: Inputs<'_>, plan: &Plan) -> Vec<Finding> {
             format!("The rights to cordon and evict were not checked: {cause}."),
         )
     });
-    missing.into_iter().sorted().map(forbidden).chain(unknown).collect()
+    missing.into_iter().sorted().map(forbidden).chain(unwritable).chain(unknown).collect()
 }

@@ -1,17 +1,20 @@
 //! `unmanaged-pod`: nothing will recreate it.
 
 use crate::plan::{Code, Finding, Inputs, PodPlan, Remedy, Severity};
-use crate::snapshot::{Kind, Snapshot, WorkloadId};
+use crate::snapshot::{Kind, Pod, Snapshot, WorkloadId};
 
-pub fn is_unmanaged(snapshot: &Snapshot, entry: &PodPlan) -> bool {
-    let has_no_controller = entry.pod.metadata.controller().is_none() && !entry.pod.is_released();
-    let stands_alone = has_no_controller || entry.workload.uid == *entry.pod.uid() || entry.workload.is(Kind::Node);
+pub fn is_unmanaged(snapshot: &Snapshot, pod: &Pod, workload: &WorkloadId) -> bool {
+    let has_no_controller = pod.metadata.controller().is_none() && !pod.is_released();
+    let stands_alone = has_no_controller || workload.uid == *pod.uid() || workload.is(Kind::Node);
     // A ReplicaSet that has outlived its Deployment still replaces its pods.
-    stands_alone || (snapshot.is_gone(&entry.workload) && snapshot.direct_owner(&entry.pod).is_none())
+    stands_alone || (snapshot.is_gone(workload) && snapshot.direct_owner(pod).is_none())
 }
 
 pub fn check(inputs: Inputs<'_>, entry: &PodPlan) -> Option<Finding> {
-    if !is_unmanaged(inputs.snapshot, entry) {
+    // One that has only lost its labels was taken out by a webhook, and its ReplicaSet has replaced it.
+    let has_lost_its_owner =
+        inputs.snapshot.is_gone(&entry.workload) && inputs.snapshot.direct_owner(&entry.pod).is_none();
+    if !entry.is_unmanaged && !has_lost_its_owner {
         return None;
     }
     let WorkloadId { kind, name, .. } = &entry.workload;

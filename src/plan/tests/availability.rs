@@ -107,7 +107,7 @@ fn a_roll_does_not_wait_for_a_member_that_the_node_cannot_bring_back() {
 fn a_sick_sibling_holds_the_pace_and_the_plan_says_so() {
     let cluster = Cluster::of("abc").workload("StatefulSet", "db", "abC", "", "");
     assert_eq!(cluster.finds(""), "degraded(db-0)");
-    assert_eq!(cluster.plan("--allow degraded").workloads.values().map(|plan| plan.excused).sum::<u32>(), 1);
+    assert_eq!(cluster.plan("--allow degraded").workloads.values().filter(|plan| plan.is_excused).count(), 1);
 }
 
 #[test]

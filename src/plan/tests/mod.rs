@@ -48,6 +48,6 @@ impl Cluster {
     }
 
     fn actions(&self, arguments: &str) -> String {
-        self.plan(arguments).pods.iter().map(PodPlan::action).join(" ")
+        self.plan(arguments).pods.iter().map(|entry| entry.action).join(" ")
     }
 }

@@ -70,7 +70,8 @@ fn a_failed_roll_is_not_blocked_by_the_node_that_it_left_out() {
     let out = format!("metadata: {{annotations: {{safe-drain/record: '{record}'}}}}, spec: {{unschedulable: true}}");
     let cluster = Cluster::of("b").node("a", &out).deployment("web", "bb", "");
     let inputs = Inputs { snapshot: &cluster.0, settings: &Settings::default(), access: None, now: noon() };
-    let is_blocked = |targets: &[Str]| roll::plan(inputs, targets, &Limit::default(), None).unwrap().is_blocked();
+    let identity = roll::Identity { hash: "", start: roll::Start::ByCommand, by: Some("") };
+    let is_blocked = |targets: &[Str]| roll::plan(inputs, targets, identity).unwrap().is_blocked();
     assert!(!is_blocked(&["b".into(), "a".into()]));
     assert!(is_blocked(&["b".into()]));
 }
@@ -96,16 +97,7 @@ fn a_name_wins_over_an_address() {
 }
 
 #[test]
-fn a_roll_goes_zone_by_zone_and_the_control_plane_alone() {
-    let zone =
-        |name: &str, more: &str| format!("metadata: {{labels: {{topology.kubernetes.io/zone: {name}, {more}}}}}");
-    let master = zone("one", "node-role.kubernetes.io/control-plane: ''");
-    let cluster =
-        [("a", zone("one", "")), ("b", zone("two", "")), ("c", zone("one", "")), ("d", master.clone()), ("e", master)]
-            .iter()
-            .fold(Cluster::of(""), |cluster, (name, patch)| cluster.node(name, patch));
-    let turns = turns::split(&cluster.0.nodes, &["a", "b", "c", "d", "e"].map(Into::into), 3);
-    assert_eq!(turns.iter().map(|turn| turn.concat()).join(" "), "ac d e b");
-    assert_eq!(["3", "25%", "1%"].map(|text| text.parse::<Limit>().unwrap().of(10)), [3, 2, 1]);
+fn a_limit_is_at_least_one_node() {
+    assert_eq!(["3", "25%", "1%"].map(|text| text.parse::<Limit>().unwrap().of(10)), [3, 2, 1].map(Some));
     assert!(["0", "0%", "101%", "-1", "x"].iter().all(|text| text.parse::<Limit>().is_err()));
 }

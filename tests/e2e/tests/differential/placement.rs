@@ -83,7 +83,8 @@ impl Drain<'_> {
             match prediction {
                 Placement::Fits { node, .. } => seated.push(("fits", steered(pod, &node))),
                 Placement::Returns => seated.push(("returns", pod)),
-                Placement::Nowhere { reasons, by_preemption } => stranded.push((pod, reasons, by_preemption)),
+                Placement::Nowhere { reasons } => stranded.push((pod, reasons, false)),
+                Placement::Preempts { reasons, .. } => stranded.push((pod, reasons, true)),
                 other => panic!("{other:?} for {}", **mover),
             }
         }
@@ -117,11 +118,8 @@ impl Drain<'_> {
         let snapshot = safe_drain::dump::read(&file).expect("read the dump").snapshot;
         let find = |pod: &Object| &**snapshot.pods.get(pod.namespace().unwrap(), pod.name()).unwrap();
         let draining = self.draining.iter().map(String::as_str).collect();
-        Scheduler::new(&snapshot).place(&Request {
-            draining,
-            incoming_pods: movers.iter().map(find).collect(),
-            ..Request::default()
-        })
+        let request = Request { draining, incoming_pods: movers.iter().map(find).collect(), ..Request::default() };
+        Scheduler::new(&snapshot).place(&request).into_iter().map(|forecast| forecast.placement).collect()
     }
 
     fn cordon(&self, is_cordoned: bool) {

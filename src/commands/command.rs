@@ -10,12 +10,12 @@ use tokio::time::{sleep, timeout};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Stop, Watchdog};
 use crate::cli::Roll;
 use crate::event::{Event, EventKind};
 use crate::output::Ui;
 use crate::snapshot::{EXTERNAL_IP, INTERNAL_IP, Node, Str};
 use crate::text::span;
+use tokio_util::sync::CancellationToken;
 
 /// What ssh exits with when the host goes away under it.
 const SSH_DISCONNECTED: i32 = 255;
@@ -23,10 +23,19 @@ const TIME_TO_STOP: Duration = Duration::from_secs(2);
 /// Something that the command left running can hold its pipes open for ever.
 const LAST_OUTPUT: Duration = Duration::from_millis(500);
 
-pub async fn run(roll: &Roll, node: &Node, ui: &Ui, watchdog: &Watchdog) -> Result<(), Stop> {
-    let name = node.name();
-    let failed = |problem: String| Stop::Incomplete(format!("the command for {name} {problem}"));
-    let mut child = spawn(roll, node).map_err(|error| failed(format!("could not start: {error}")))?;
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Failure(String);
+
+pub async fn gate(words: &[String], node: &Node, _: &Ui, _: &CancellationToken) -> Result<(), Failure> {
+    let output = async { spawn(words, node)?.wait_with_output().await };
+    let status = output.await.map_err(|error| Failure(format!("could not start: {error}")))?.status;
+    if status.success() { Ok(()) } else { Err(Failure(format!("failed with {status}"))) }
+}
+
+pub async fn run(roll: &Roll, node: &Node, ui: &Ui, cancel: &CancellationToken) -> Result<(), Failure> {
+    let (name, words, failed) = (node.name(), &roll.command, Failure);
+    let mut child = spawn(words, node).map_err(|error| failed(format!("could not start: {error}")))?;
     ui.event(&Event::on_node(EventKind::CommandStarted, name, "running the command"));
     let relays = [
         child.stdout.take().map(|pipe| relay(pipe, ui, name, true)),
@@ -39,7 +48,7 @@ pub async fn run(roll: &Roll, node: &Node, ui: &Ui, watchdog: &Watchdog) -> Resu
             () = sleep(limit) => Err(failed(format!("timed out after {}", span(limit)))),
         }
     };
-    let status = watchdog.unless_interrupted(waiting).await;
+    let status = cancel.run_until_cancelled(waiting).await.unwrap_or_else(|| Err(failed("was stopped".into())));
     if status.is_err() {
         stop(&mut child).await;
     }
@@ -52,8 +61,8 @@ pub async fn run(roll: &Roll, node: &Node, ui: &Ui, watchdog: &Watchdog) -> Resu
     }
 }
 
-fn spawn(roll: &Roll, node: &Node) -> std::io::Result<Child> {
-    let mut words = roll.command.iter().map(|word| word.replace("{node}", node.name()));
+fn spawn(words: &[String], node: &Node) -> std::io::Result<Child> {
+    let mut words = words.iter().map(|word| word.replace("{node}", node.name()));
     let address = node.addresses(INTERNAL_IP).chain(node.addresses(EXTERNAL_IP)).next();
     let program = words.next().unwrap_or_default();
     let mut command = Command::new(&program);

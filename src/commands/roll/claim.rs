@@ -1,0 +1,66 @@
+//! A roll's claim on a node whose command runs. No lock is held then, so this is what keeps others off the node.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use tokio::time::{sleep, timeout};
+
+use super::service::Workshop;
+use crate::cluster::{ApiError, nodes};
+use crate::plan::turns::ATTENDANCE;
+use crate::snapshot::Node;
+use crate::stored::Record;
+use crate::text::elapsed;
+
+impl Workshop {
+    fn claimed(&self, record: Record) -> Record {
+        Record {
+            attended_until: self.api.now().checked_add(ATTENDANCE).ok(),
+            attended_by: Some(self.process.clone()),
+            ..record
+        }
+    }
+
+    pub(super) fn has_claim_on(&self, node: &Node) -> bool {
+        Record::in_force(node).is_some_and(|record| record.attended_by.as_ref() == Some(&self.process))
+    }
+
+    async fn change_own_claim(
+        &self,
+        name: &str,
+        change: impl Fn(Record) -> Record,
+    ) -> Result<Option<Arc<Node>>, ApiError> {
+        let Some(node) = nodes::get(&self.api, name).await? else { return Ok(None) };
+        let if_ours =
+            |record: Record| if record.attended_by.as_ref() == Some(&self.process) { change(record) } else { record };
+        nodes::update_record(&self.api, &node, if_ours).await
+    }
+}
+
+pub async fn take(workshop: &Workshop, node: &Arc<Node>) -> anyhow::Result<()> {
+    let claiming = nodes::update_record(&workshop.api, node, |record| workshop.claimed(record));
+    claiming.await.map(drop).with_context(|| format!("cannot claim {} for its command", node.name()))
+}
+
+/// Renews the claim. Returns only if it ran out, as in a laptop's sleep, and another run has used that.
+pub async fn keep(workshop: &Workshop, name: &str) {
+    let mut confirmed = workshop.api.now();
+    loop {
+        sleep(ATTENDANCE / 4).await;
+        let renewing = timeout(ATTENDANCE / 4, workshop.change_own_claim(name, |record| workshop.claimed(record)));
+        let Ok(Ok(node)) = renewing.await else { continue };
+        // Without a lapse, a record that is gone is the command's own doing.
+        let has_lapsed = elapsed(confirmed, workshop.api.now()) >= ATTENDANCE;
+        if node.is_some_and(|node| !workshop.has_claim_on(&node) && (has_lapsed || Record::holds(&node))) {
+            return;
+        }
+        confirmed = workshop.api.now();
+    }
+}
+
+/// If this fails, the claim runs out by itself.
+pub async fn release(workshop: &Workshop, name: &str) {
+    let releasing =
+        workshop.change_own_claim(name, |record| Record { attended_until: None, attended_by: None, ..record });
+    let _ = timeout(ATTENDANCE / 4, releasing).await;
+}

@@ -1,0 +1,250 @@
+//! A drain with a command: a window slides over the nodes. One drain moves the pods of all that are in it, and
+//! each node that is drained goes to a task of its own.
+
+mod admission;
+mod claim;
+mod comeback;
+mod marks;
+mod recovery;
+mod service;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use itertools::Itertools;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use super::consent::{self, Ask};
+use super::driver::{self, Driver};
+use super::{Run, Stop};
+use crate::cli::Roll;
+use crate::cluster::events::Reason;
+use crate::drain::{Ending, Manner};
+use crate::event::{Event, EventKind, Status};
+use crate::output::{Fleet, Verdict};
+use crate::snapshot::Str;
+use crate::stored::RollId;
+use admission::Admissions;
+use service::{Finished, Return, Service, Workshop};
+
+const IDLE_TICK: Duration = Duration::from_millis(100);
+
+struct Rolling<'r> {
+    roll: &'r Roll,
+    id: RollId,
+    targets: Vec<Str>,
+    to_come: Vec<Str>,
+    /// With when each was cordoned.
+    draining: BTreeMap<Str, Instant>,
+    /// Under the command, or awaited.
+    in_service: BTreeSet<Str>,
+    done: Vec<Str>,
+    /// How many of those this run has finished.
+    finished: usize,
+    /// The nodes that a failure has left out of service.
+    failed: Vec<Str>,
+    /// Drained by another user, so not ours to put back.
+    anothers: BTreeSet<Str>,
+    driver: Driver,
+    services: JoinSet<Finished>,
+    workshop: Arc<Workshop>,
+    admissions: Admissions,
+    began: Instant,
+    has_changed: bool,
+    has_drained: bool,
+}
+
+pub async fn run(run: &mut Run<'_>, roll: &Roll) -> Result<Verdict, Stop> {
+    let targets = consent::obtain(run, Ask::IfThePlanNeedsIt).await?.reading.resolved.nodes;
+    let (to_come, id) = (run.account.plan.node_names(), marks::roll_id(run, roll, &targets));
+    let manner = Manner { wait_ready: run.options.wait_ready, ends_singly: true, ..Manner::default() };
+    let mut rolling = Rolling {
+        roll,
+        done: targets.iter().filter(|name| !to_come.contains(name)).cloned().collect(),
+        to_come,
+        targets,
+        draining: BTreeMap::new(),
+        in_service: BTreeSet::new(),
+        finished: 0,
+        failed: Vec::new(),
+        anothers: BTreeSet::new(),
+        driver: Driver::new(run, manner),
+        services: JoinSet::new(),
+        workshop: Arc::new(Workshop::new(run, roll, &id)),
+        id,
+        admissions: Admissions::default(),
+        began: Instant::now(),
+        has_changed: false,
+        has_drained: false,
+    };
+    let watchdog = run.watchdog;
+    watchdog.restart();
+    match watchdog.guard(rolling.slide(run)).await {
+        Ok(()) => {
+            run.ui.clear_status();
+            rolling.remove_marks(run).await;
+            Ok(Verdict::Done)
+        }
+        Err(stop) => Err(rolling.wind_down(run, stop).await),
+    }
+}
+
+impl Rolling<'_> {
+    async fn slide(&mut self, run: &mut Run<'_>) -> Result<(), Stop> {
+        loop {
+            while let Some(finished) = self.services.try_join_next() {
+                self.take_back(run, finished?).await?;
+            }
+            self.admit(run).await?;
+            if self.draining.is_empty() {
+                if self.services.is_empty() && self.to_come.is_empty() {
+                    return Ok(());
+                }
+                run.lock.release().await;
+                self.driver.cache.stop();
+            } else {
+                self.driver.drain.manner.expects_relief = !self.services.is_empty();
+                let ended = self.driver.advance(run).await?;
+                self.hand_over(run, ended).await?;
+            }
+            self.keep_time(run);
+            self.show(run);
+            if self.draining.is_empty() { sleep(IDLE_TICK).await } else { self.driver.changed(run).await }
+        }
+    }
+
+    /// Each node's drain has the whole `--timeout`. A node under its command has deadlines of its own.
+    fn keep_time(&self, run: &Run<'_>) {
+        match self.draining.values().min() {
+            Some(&oldest) => run.watchdog.count_from(oldest),
+            None if !self.services.is_empty() => run.watchdog.restart(),
+            None => {}
+        }
+        if !self.services.is_empty() {
+            run.watchdog.progress(Duration::ZERO);
+        }
+    }
+
+    fn show(&mut self, run: &Run<'_>) {
+        if let Some(mut status) = self.driver.status(run) {
+            status.waiting.splice(..0, self.workshop.waiting().into_iter().chain(self.admissions.pause.waiting()));
+            run.ui.status(status);
+        }
+    }
+
+    fn out(&self) -> Vec<Str> {
+        self.draining.keys().chain(&self.in_service).cloned().collect()
+    }
+
+    fn report_progress(&self, run: &Run<'_>) {
+        let (in_progress, waiting) = (self.out(), self.to_come.clone());
+        let remaining = (in_progress.len() + waiting.len()) as f64;
+        let time_left = (self.finished > 0).then(|| self.began.elapsed().mul_f64(remaining / self.finished as f64));
+        run.ui.fleet(Fleet { done: self.done.clone(), in_progress, waiting, time_left });
+    }
+
+    /// Starts the command of each node that is drained. The claims go on while the lock is still held.
+    async fn hand_over(&mut self, run: &mut Run<'_>, ended: Vec<(Str, Ending)>) -> Result<(), Stop> {
+        if let Some(stop) = self.driver.failure(run, &ended) {
+            self.failed
+                .extend(ended.into_iter().filter(|(_, ending)| *ending != Ending::Drained).map(|(name, _)| name));
+            return Err(stop);
+        }
+        if ended.is_empty() {
+            return Ok(());
+        }
+        let nodes = ended.iter().filter_map(|(name, _)| self.driver.node(name)).collect_vec();
+        let claims = futures::future::try_join_all(nodes.iter().map(|node| claim::take(&self.workshop, node)));
+        tokio::join!(claims, run.announce(&nodes, Reason::Drained, "Drained for a command")).0?;
+        for (name, _) in ended {
+            let stranded = self.driver.close(run, &name, Verdict::Done);
+            run.account.set(&name, Verdict::Incomplete, None);
+            let stays_cordoned = self.anothers.contains(&name);
+            self.services
+                .spawn(Service { workshop: self.workshop.clone(), name: name.clone(), stranded, stays_cordoned }.run());
+            self.draining.remove(&name);
+            self.in_service.insert(name);
+        }
+        self.has_drained = true;
+        self.admissions.look_soon();
+        Ok(())
+    }
+
+    /// Notes how a node's command and return ended.
+    async fn take_back(
+        &mut self,
+        run: &mut Run<'_>,
+        Finished { name, returned, failure }: Finished,
+    ) -> Result<(), Stop> {
+        self.in_service.remove(&name);
+        self.admissions.look_soon();
+        self.driver.cache.ask_for_read();
+        if let Some(returned) = &returned {
+            run.account.set(&name, Verdict::Done, returned.note());
+            run.ui.event(&Event::on_node(
+                EventKind::Restored,
+                &name,
+                returned.note().unwrap_or("back in service".into()),
+            ));
+            self.done.push(name.clone());
+            self.finished += 1;
+            self.report_progress(run);
+        }
+        match &returned {
+            Some(Return::Back(node)) => {
+                run.announce(std::slice::from_ref(node), Reason::Restored, "Restored after its command").await
+            }
+            // From now on no pod may count on its node's return.
+            Some(Return::Deleted) => Arc::make_mut(&mut run.settings).node_returns = false,
+            Some(_) => {}
+            None => self.failed.push(name.clone()),
+        }
+        let Some(stop) = failure else { return Ok(()) };
+        run.account.waiting.extend(self.workshop.take_waiting(&name));
+        run.account.nodes.entry(name.clone()).and_modify(|node| node.verdict = stop.verdict().after(true));
+        if returned.is_none() {
+            let node = run.watchdog.clean_up(crate::cluster::nodes::get(&run.api, &name)).await;
+            let node = node.and_then(Result::ok).flatten();
+            run.watchdog.clean_up(driver::record_failure(run, node.as_slice(), &stop)).await;
+        }
+        Err(stop)
+    }
+
+    /// Ends the drains, and lets the commands that are running finish and their nodes return.
+    async fn wind_down(mut self, run: &mut Run<'_>, stop: Stop) -> Stop {
+        let watchdog = run.watchdog;
+        self.admissions.close();
+        self.workshop.stopping.cancel();
+        run.ui.clear_status();
+        run.account.waiting.extend(self.admissions.pause.waiting());
+        let is_bystander = |name: &Str| !self.failed.is_empty() && !self.failed.contains(name);
+        let (stop, kept) = self.driver.abandon(run, stop.after(self.has_drained), is_bystander).await;
+        self.failed.retain(|name| !self.draining.contains_key(name));
+        self.failed.extend(kept);
+        self.draining.clear();
+        watchdog.clean_up(run.lock.release()).await;
+        if !self.services.is_empty() {
+            let how =
+                if watchdog.is_interrupted() { "A second interrupt stops them" } else { "Two interrupts stop them" };
+            run.ui.event(&Event::notice(format!(
+                "No further node is started. Those under the command may finish and return. {how}."
+            )));
+        }
+        while !self.services.is_empty() {
+            run.ui.status(Status { waiting: self.workshop.waiting(), ..Status::default() });
+            if let Ok(Some(Ok(finished))) = tokio::time::timeout(IDLE_TICK, self.services.join_next()).await {
+                watchdog.renew_cleanup();
+                if let Err(later @ (Stop::Incomplete(_) | Stop::Error(_))) = self.take_back(run, finished).await {
+                    run.ui.event(&Event::notice(later.describe()));
+                }
+            }
+        }
+        run.ui.clear_status();
+        if self.has_changed {
+            self.leave_marks(run, &stop).await;
+        }
+        stop
+    }
+}

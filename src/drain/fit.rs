@@ -1,0 +1,70 @@
+//! The check just before a pod is set going: its replacement must still fit, beside those that are on their way.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+
+use super::Request;
+use super::decide::{Decision, Pass};
+use super::tracked::{Phase, Tracked, Wait};
+use crate::placement::{self, Admission, Scheduler};
+use crate::plan::rules::{capacity, twins};
+use crate::snapshot::Pod;
+
+impl Pass<'_> {
+    /// Whether nothing more is to be gained by keeping a place free for its replacement.
+    pub(super) fn is_placed(&self, pod: &Tracked) -> bool {
+        let (snapshot, id) = (self.inputs.snapshot, &pod.plan.workload);
+        let is_gone = matches!(pod.phase, Phase::Ended(_));
+        match &pod.successor {
+            Some(successor) => !successor.node().is_empty() || (is_gone && successor.unschedulable().is_some()),
+            None if !is_gone || pod.plan.turn.is_none() => false,
+            None if pod.began.is_none() || !pod.plan.is_long_running => true,
+            None => snapshot.wanted(id).is_some_and(|wanted| {
+                snapshot.members(id).into_iter().filter(|member| member.is_live()).count() as u32 >= wanted
+            }),
+        }
+    }
+
+    pub(super) fn check_fit(&self, decisions: &mut [(&Tracked, Decision)]) {
+        let needs_a_place = |(pod, decision): &&mut (&Tracked, Decision)| {
+            let sets_going = matches!(
+                decision,
+                Decision::Send(Request::Release(..) | Request::LeaveServices(Some(_)) | Request::Evict(_))
+            );
+            sets_going && pod.plan.turn.is_some() && !pod.pod().is_released() && !self.is_due(pod)
+        };
+        let candidates = decisions.iter_mut().filter(needs_a_place).collect_vec();
+        if candidates.is_empty() {
+            return;
+        }
+        let snapshot = self.inputs.snapshot;
+        let asked: HashSet<_> = candidates.iter().map(|(pod, _)| pod.pod().uid()).collect();
+        let begun = self.drain.pods.values().filter(|pod| pod.began.is_some() && !asked.contains(pod.pod().uid()));
+        let under_way = begun.clone().filter(|pod| pod.plan.turn.is_some() && !self.is_placed(pod));
+        let under_way: Vec<&Pod> = under_way.map(|pod| &**pod.successor.as_ref().unwrap_or(pod.pod())).collect();
+        let request = placement::Request {
+            incoming_pods: under_way.iter().copied().chain(candidates.iter().map(|(pod, _)| &**pod.pod())).collect(),
+            vanishing: begun.map(|pod| &**pod.pod()).collect(),
+            ..capacity::request(snapshot, &twins::stale(snapshot), &self.drain.names)
+        };
+        let admissions = Scheduler::new(snapshot).admit(&request, under_way.len());
+        let mut held_back = HashSet::new();
+        for ((pod, decision), admission) in candidates.into_iter().zip(admissions) {
+            // A whole plan also knows what the pods that are still to move will free, and where they will go.
+            let is_just_planned = pod.replanned == Some(self.inputs.now) && under_way.is_empty();
+            *decision = match admission {
+                Admission::NoFit if !is_just_planned && under_way.is_empty() => self.doubt(pod, Wait::Scheduler),
+                Admission::NoFit if !is_just_planned => self.turn_back(pod, Wait::Scheduler),
+                // It has had its place kept since it left its Services.
+                _ if pod.began.is_some() => continue,
+                Admission::Contended => Decision::Wait(Wait::Scheduler),
+                _ if held_back.contains(&pod.plan.workload) && pod.plan.is_stateful() => {
+                    Decision::Wait(Wait::Scheduler)
+                }
+                Admission::Safe | Admission::NoFit => continue,
+            };
+            held_back.insert(&pod.plan.workload);
+        }
+    }
+}
