@@ -55,6 +55,7 @@ pub enum Code {
     PdbOperator,
     ReturnsToNode,
     HostPath,
+    StaleVolume,
     AlreadyServiced,
     Unchecked,
     PdbPaced,
@@ -73,6 +74,7 @@ impl Code {
                 | DuplicateIp
                 | NodeUnreachable
                 | ControlPlaneNode
+                | StaleVolume
                 | AlreadyServiced
         )
     }

@@ -16,6 +16,7 @@ pub mod output;
 pub mod placement;
 pub mod plan;
 pub mod policy;
+pub mod projects;
 pub mod snapshot;
 mod stored;
 mod text;

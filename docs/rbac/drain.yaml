@@ -11,6 +11,14 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # Takes a pod out of its Services before its eviction. Without it, a drain waits instead and reports drops-requests.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  # Notes each drain, failure and restore on the Node. Without it, no Event is left.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
   # Reading any Lease shows the kubelets' heartbeats. Only the lock is written.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -1,5 +1,5 @@
 # Everything that --plan, --audit and --verify read. A plan also checks the rights that a drain needs,
-# so with this role alone it reports `forbidden`; add --allow forbidden to look past that.
+# so with this role alone it reports `forbidden`; with --allow forbidden it shows what the drain role would do.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

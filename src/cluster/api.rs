@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::{ACCEPT, CONTENT_TYPE, DATE, RETRY_AFTER};
-use http::{Method, Request, Response};
+use http::{HeaderValue, Method, Request, Response};
 use jiff::Timestamp;
 use kube::client::Body;
 use kube::core::Status;
+use kube::core::params::ListParams;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
@@ -91,6 +92,10 @@ impl Path {
         Self::all(kind, &key.namespace).join(&key.name)
     }
 
+    pub(super) fn list(self, parameters: &ListParams) -> Result<Request<Vec<u8>>, ApiError> {
+        kube::core::Request::new(self.0).list(parameters).map_err(|error| ApiError::Transport(error.to_string()))
+    }
+
     pub fn join(self, segment: &str) -> Self {
         Self(format!("{}/{}", self.0, escape(segment)))
     }
@@ -165,13 +170,13 @@ impl Api {
         content_type: &str,
         body: Vec<u8>,
     ) -> Result<Response<Body>, ApiError> {
-        let request = Request::builder()
-            .method(method)
-            .uri(&path.0)
-            .header(ACCEPT, "application/json")
-            .header(CONTENT_TYPE, content_type);
-        let request = request.body(body.into()).map_err(|error| ApiError::Transport(error.to_string()))?;
-        let response = self.client.send(request).await.map_err(|error| self.transport(&error))?;
+        let request = Request::builder().method(method).uri(&path.0).header(CONTENT_TYPE, content_type);
+        self.send(request.body(body).map_err(|error| ApiError::Transport(error.to_string()))?).await
+    }
+
+    pub(super) async fn send(&self, mut request: Request<Vec<u8>>) -> Result<Response<Body>, ApiError> {
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static(JSON));
+        let response = self.client.send(request.map(Body::from)).await.map_err(|error| self.transport(&error))?;
         if let Some(date) = response.headers().get(DATE) {
             self.clock.learn(date.as_bytes());
         }

@@ -3,12 +3,12 @@
 use std::io::{self, BufReader};
 
 use futures::TryStreamExt;
-use http::Method;
+
 use http_body_util::BodyExt;
+use kube::core::params::ListParams;
 use serde::Deserialize;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
-use super::api::JSON;
 use super::{Api, ApiError, Path};
 use crate::snapshot::{Kind, Object, Pool, Str};
 
@@ -40,9 +40,7 @@ impl Query {
     }
 
     pub(super) fn path(&self) -> Path {
-        let selectors = [("labelSelector", &self.labels), ("fieldSelector", &self.fields)];
-        let given = selectors.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
-        given.fold(Path::all(self.kind, &self.namespace), |path, (name, value)| path.with(name, value))
+        Path::all(self.kind, &self.namespace)
     }
 }
 
@@ -85,19 +83,22 @@ impl Api {
     }
 
     pub(super) async fn page<T: Object>(&self, query: &Query, limit: u32, next: &str) -> Result<Page<T>, ApiError> {
-        let parameters = [
-            query.from_cache.then(|| ("resourceVersion", "0".to_owned())),
-            (limit > 0).then(|| ("limit", limit.to_string())),
-            (!next.is_empty()).then(|| ("continue", next.to_owned())),
-        ];
-        let path = parameters.into_iter().flatten().fold(query.path(), |path, (name, value)| path.with(name, value));
-        self.retrying(|| self.download(&path)).await
+        let parameters = ListParams {
+            label_selector: query.labels.clone(),
+            field_selector: query.fields.clone(),
+            resource_version: query.from_cache.then(|| "0".into()),
+            limit: (limit > 0).then_some(limit),
+            continue_token: Some(next.into()),
+            ..ListParams::default()
+        };
+        let request = query.path().list(&parameters)?;
+        self.retrying(|| self.download(request.clone())).await
     }
 
-    async fn download<T: Object>(&self, path: &Path) -> Result<Page<T>, ApiError> {
+    async fn download<T: Object>(&self, request: http::Request<Vec<u8>>) -> Result<Page<T>, ApiError> {
         let _permit = self.permits.acquire().await;
         let limit = self.read_timeout();
-        let body = self.within(limit, self.open(Method::GET, path, JSON, Vec::new())).await?.into_body();
+        let body = self.within(limit, self.send(request)).await?.into_body();
         let chunks = tokio_stream::StreamExt::timeout(body.into_data_stream().map_err(io::Error::other), limit);
         let chunks = chunks.map_err(io::Error::from).and_then(std::future::ready);
         let reader = BufReader::with_capacity(1 << 16, SyncIoBridge::new(StreamReader::new(Box::pin(chunks))));

@@ -10,8 +10,8 @@ use futures::{FutureExt, TryFutureExt};
 use itertools::Itertools;
 
 use super::{Api, ApiError, Path, Query};
-use crate::placement::AUTOSCALER_STATUS;
 use crate::plan::needs::{self, PodQuery};
+use crate::projects::AUTOSCALER_STATUS;
 
 use crate::plan::targets::{Resolved, Targets};
 use crate::plan::{Inputs, Planner, PodPlan, Settings};
@@ -26,7 +26,7 @@ const FIRST_PAGE: u32 = 500;
 /// How many more nodes to read in each round, before settling it by reading all.
 const DESTINATION_ROUNDS: [usize; 3] = [12, 32, 64];
 const VALUES_PER_SELECTOR: usize = 120;
-const ALWAYS: [Kind; 3] = [Kind::PodDisruptionBudget, Kind::ReplicaSet, Kind::Deployment];
+const ALWAYS: [Kind; 4] = [Kind::PodDisruptionBudget, Kind::ReplicaSet, Kind::Deployment, Kind::VolumeAttachment];
 /// Their templates show which pods could repel a replacement, without reading those pods.
 const OTHER_OWNERS: [Kind; 4] = [Kind::StatefulSet, Kind::DaemonSet, Kind::Job, Kind::ReplicationController];
 
@@ -136,11 +136,10 @@ impl Reader<'_> {
         let every_pod = Query::all(Kind::Pod);
         let page_size = if self.api.chunk_size == 0 { FIRST_PAGE } else { self.api.chunk_size.min(FIRST_PAGE) };
         let first_page = self.api.page::<Pod>(&every_pod, page_size, "");
-        let early = ALWAYS.into_iter().chain((self.scope.depth != Depth::Preview).then_some(Kind::VolumeAttachment));
         let nodes = self
             .fetch(Query::all(Kind::Node))
             .map_err(|error| anyhow::Error::new(error).context("cannot read the nodes"));
-        let (nodes, pods, early) = tokio::try_join!(nodes, first_page.map(Ok), self.kinds(early).map(Ok))?;
+        let (nodes, pods, early) = tokio::try_join!(nodes, first_page.map(Ok), self.kinds(ALWAYS.into_iter()).map(Ok))?;
         reading.add([nodes]);
         reading.resolved = self.scope.targets.resolve(&reading.snapshot.nodes)?;
         let pods = pods.context("cannot read the pods")?;
@@ -215,11 +214,13 @@ impl Reader<'_> {
     async fn read_needed_kinds(&self, reading: &mut Reading, is_partial: bool) -> anyhow::Result<()> {
         loop {
             let (entries, records) = (self.entries(reading), reading.records());
-            let needed = needs::kinds(self.inputs(&reading.snapshot), &entries).into_iter();
+            let nodes = reading.resolved.nodes.iter().filter_map(|name| reading.snapshot.nodes.named(name));
+            let needed = needs::kinds(self.inputs(&reading.snapshot), &entries)
+                .into_iter()
+                .chain(needs::for_nodes(nodes.map(AsRef::as_ref)));
             let needed =
                 needed.chain(needs::for_records(records.iter().map(|record| &record.pods))).map(|(kind, _)| kind);
-            let has_claims = self.scope.depth != Depth::Preview
-                && entries.iter().any(|entry| entry.pod.claim_names().next().is_some());
+            let has_claims = entries.iter().any(|entry| entry.pod.claim_names().next().is_some());
             let missing: BTreeSet<_> = needed
                 .chain(has_claims.then_some(Kind::PersistentVolumeClaim))
                 .chain(self.scope.also.iter().filter_map(WorkloadId::built_in_kind))

@@ -147,6 +147,9 @@ impl Drain {
             ));
         }
         let is_eviction = matches!(sent.request, Request::Evict(_));
+        if refusal.webhook().is_some() {
+            tracked.webhook_answer.get_or_insert_with(|| refusal.message.clone());
+        }
         // What admits the dry run and refuses the eviction would have the pod leave its Services again and again.
         if is_eviction && refusal.by == Refuser::Admission && tracked.plan.traffic == Traffic::LeavesFirst {
             tracked.plan.traffic = Traffic::Pauses;

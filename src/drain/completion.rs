@@ -75,22 +75,10 @@ pub fn volumes(inputs: Inputs<'_>, records: &[(&Str, &PodRecord)]) -> Vec<Outsta
     let can_detach = |node: &str| snapshot.nodes.named(node).is_some_and(|node| !node.is_unreachable());
     let awaiting = records.iter().filter(|(node, record)| !record.volumes.is_empty() && can_detach(node));
     let attached = awaiting.flat_map(|&(node, record)| {
-        let awaited = unused_volumes(snapshot, node).filter(|name| record.volumes.contains(*name));
+        let awaited = snapshot.unused_volumes(node).into_iter().filter(|name| record.volumes.contains(*name));
         awaited.map(|name| Outstanding { node: node.clone(), what: Awaits::Volume(name.clone()), missing: 1 })
     });
     attached.collect()
-}
-
-/// The volumes attached to a node that no pod on it uses. A DaemonSet's never detach.
-pub fn unused_volumes<'a>(snapshot: &'a Snapshot, node: &'a str) -> impl Iterator<Item = &'a Str> {
-    let pods = || snapshot.pods.on_node(node).filter(|pod| !pod.is_finished());
-    let can_tell = snapshot.claims.is_known() || pods().all(|pod| pod.claim_names().next().is_none());
-    let used: HashSet<_> =
-        pods().flat_map(|pod| snapshot.claims_of(pod)).map(|claim| &claim.spec.volume_name).collect();
-    let attached = snapshot.attachments.on_node(node).filter(move |attachment| can_tell && attachment.status.attached);
-    attached
-        .filter_map(|attachment| attachment.spec.source.persistent_volume_name.as_ref())
-        .filter(move |name| !used.contains(name))
 }
 
 /// What is wrong with a workload's unready pods, in brackets; empty where nothing shows.

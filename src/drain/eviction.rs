@@ -11,7 +11,7 @@ use super::{Drain, Eviction, Request, after};
 use crate::plan::Inputs;
 use crate::plan::ledger::{PdbRef, Reason};
 use crate::plan::operators::{self, Keeper};
-use crate::snapshot::{Key, Pdb, Pod};
+use crate::snapshot::{Key, Node, Pdb, Pod};
 use crate::text::elapsed;
 
 /// A watched PDB tells when it opens, so this is only a safety net.
@@ -125,7 +125,9 @@ impl Pass<'_> {
     }
 
     pub(super) fn wait_for(&self, pod: &Tracked, reason: Reason) -> Wait {
-        let has_operator = |pdb| matches!(operators::keeper(self.inputs.snapshot, pdb, pod.pod()), Keeper::Operator(_));
+        let is_draining = |node: &Node| self.drain.names.contains(node.name());
+        let has_operator =
+            |pdb| matches!(operators::keeper(self.inputs.snapshot, pdb, pod.pod(), is_draining), Keeper::Operator(_));
         match &reason {
             Reason::Pdb(PdbRef(pdb)) if pod.plan.waives_pdb && has_operator(pdb) => Wait::Operator(reason),
             _ => Wait::Ledger(reason),

@@ -73,12 +73,16 @@ impl Drain {
             Phase::InPlace => pod.plan.action == Action::Surge && pod.refused.is_some(),
             _ => pod.wait() == Some(&Wait::Ledger(Reason::Replacement)),
         };
+        let reason = |pod: &Tracked| match (self.reason(inputs, pod), &pod.webhook_answer) {
+            (now, Some(first)) if !now.contains(first) => format!("{now}; at first: {first}"),
+            (now, _) => now,
+        };
         let result = |pod: &Tracked| PodResult {
             entry: pod.plan.clone(),
             outcome: pod.outcome(),
             waiting_on: pod.outcome().is_none().then(|| match is_held_by_surge(pod) {
                 true => format!("{}; {}", self.reason(inputs, pod), surge::way_out(&pod.plan)),
-                false => self.reason(inputs, pod),
+                false => reason(pod),
             }),
             is_blocked: pod.is_blocked() || pod.plan.objection.is_some(),
             is_leaving: matches!(pod.phase, Phase::Stopping { .. } | Phase::Ended(Outcome::Evicted | Outcome::Gone)),
@@ -86,6 +90,7 @@ impl Drain {
                 || (pod.began.is_some() && matches!(pod.phase, Phase::Ended(Outcome::Unconfirmed(_)))),
             moved_to: pod.successor.as_ref().map(|successor| successor.node().clone()).filter(|node| !node.is_empty()),
             manifest: pod.manifest.clone(),
+            webhook_answer: pod.webhook_answer.clone(),
         };
         let own = self.pods.values().filter(|pod| pod.pod().node() == node);
         own.map(result).sorted_by_key(|result| result.entry.pod.key()).collect()

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::tracked::{Phase, Tracked};
-use super::{Answer, Command, Drain, Outcome, Refusal, after, completion};
+use super::{Answer, Command, Drain, Outcome, Refusal, after};
 use crate::plan::{Inputs, PodPlan};
 use crate::snapshot::Str;
 use crate::stored::{Awaited, PodRecord};
@@ -32,8 +32,7 @@ impl NodeState {
 
     /// Adds what the pod's leaving will make the node wait for.
     pub fn expect(&mut self, inputs: Inputs<'_>, entry: &PodPlan) {
-        let volumes = inputs.snapshot.claims_of(&entry.pod).map(|claim| claim.spec.volume_name.clone());
-        self.wanted.volumes.extend(volumes.filter(|name| !name.is_empty()));
+        self.wanted.volumes.extend(inputs.snapshot.volumes_of(&entry.pod).cloned());
         if entry.can_return {
             self.wanted.returning.entry(entry.workload.uid.clone()).or_default().insert(entry.pod.uid().clone());
         }
@@ -66,7 +65,7 @@ impl Drain {
             record.left = uids(|pod| pod.plan.stops_with_node() && pod.is_open() && pod.plan.objection.is_none());
             record.unconfirmed =
                 uids(|pod| matches!(pod.phase, Phase::Ended(Outcome::Unconfirmed(_))) && !pod.pod().is_finished());
-            record.volumes.extend(completion::unused_volumes(inputs.snapshot, name).cloned());
+            record.volumes.extend(inputs.snapshot.unused_volumes(name).into_iter().cloned());
             let is_counted =
                 |pod: &&&Tracked| pod.plan.is_long_running || inputs.snapshot.is_replicated(&pod.plan.workload);
             let moved = pods().filter(|pod| pod.plan.moves()).filter(is_counted).map(|pod| &pod.plan.workload);

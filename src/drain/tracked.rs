@@ -106,6 +106,8 @@ pub(super) struct Tracked {
     pub began: Option<Timestamp>,
     pub successor: Option<Arc<Pod>>,
     pub manifest: Option<PathBuf>,
+    /// A webhook's first refusal of the eviction, which may say that an operator has taken over.
+    pub webhook_answer: Option<String>,
 }
 
 impl Tracked {
@@ -125,6 +127,7 @@ impl Tracked {
             began: None,
             successor: None,
             manifest: None,
+            webhook_answer: None,
         }
     }
 
@@ -199,5 +202,6 @@ pub struct PodResult {
     pub was_asked: bool,
     /// The node of its replacement.
     pub moved_to: Option<Str>,
+    pub webhook_answer: Option<String>,
     pub manifest: Option<PathBuf>,
 }

@@ -27,7 +27,7 @@ pub fn check(inputs: Inputs<'_>, names: &[Str]) -> (Plan, Vec<PodResult>, Vec<Wa
             faults.push(fault(node.name(), None, cause.to_string()));
         }
         let mut pods = record.as_ref().map(|record| record.pods.clone()).unwrap_or_default();
-        pods.volumes.extend(completion::unused_volumes(inputs.snapshot, node.name()).cloned());
+        pods.volumes.extend(inputs.snapshot.unused_volumes(node.name()).into_iter().cloned());
         let entries = inputs.snapshot.pods.on_node(node.name()).map(|pod| PodPlan::new(inputs, pod, record.as_ref()));
         results.extend(entries.map(|entry| judge(inputs, entry, &pods)));
         records.push((node.name(), pods));
@@ -80,5 +80,6 @@ fn judge(inputs: Inputs<'_>, entry: PodPlan, record: &PodRecord) -> PodResult {
         was_asked: false,
         moved_to: None,
         manifest: None,
+        webhook_answer: None,
     }
 }

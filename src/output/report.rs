@@ -62,6 +62,9 @@ struct Pod {
     outcome: Option<PodOutcome>,
     /// Why it stays, or what it was waiting for.
     reason: Option<String>,
+    /// An admission webhook's first refusal, which may say that an operator has begun to move the pod.
+    #[serde(rename = "webhookAnswer", skip_serializing_if = "Option::is_none")]
+    webhook_answer: Option<String>,
     /// Where its manifest was saved.
     #[serde(skip_serializing_if = "Option::is_none")]
     manifest: Option<String>,
@@ -150,6 +153,7 @@ impl Pod {
             destination: entry.destination.as_ref().map(ToString::to_string),
             outcome,
             reason: reason.flatten().or_else(why_it_stays),
+            webhook_answer: result.and_then(|result| result.webhook_answer.clone()),
             manifest: result.and_then(|result| Some(result.manifest.as_ref()?.display().to_string())),
         }
     }

@@ -5,15 +5,12 @@ use itertools::Itertools;
 use super::cluster::{Cluster, NodeIndex};
 use super::load::Load;
 use super::local::HOSTNAME;
+use crate::projects::{self, AUTOSCALER_STATUS};
 use crate::snapshot::{Condition, List, Node, Snapshot};
 
-pub const AUTOSCALER_STATUS: (&str, &str) = ("kube-system", "cluster-autoscaler-status");
 const NEW_NAME: &str = "(new node)";
-const NODE_MARKS: [&str; 3] =
-    ["karpenter.sh/nodepool", "karpenter.sh/provisioner-name", "cluster.x-k8s.io/cluster-api-autoscaler-"];
 /// Taints that tell of one node's state, and that its copy would not have.
-const PASSING_TAINTS: [&str; 5] =
-    ["node.kubernetes.io/", "safe-drain/", "karpenter.sh/disrupt", "ToBeDeletedBy", "DeletionCandidateOf"];
+const PASSING_TAINTS: [&str; 2] = ["node.kubernetes.io/", "safe-drain/"];
 
 /// A fresh copy of a managed node.
 pub struct NodeTemplate {
@@ -27,7 +24,8 @@ pub fn node_templates(cluster: &Cluster<'_>) -> Vec<NodeTemplate> {
     // Which node groups cluster-autoscaler has cannot be read from the cluster, so every worker counts.
     let manages_workers = has_cluster_autoscaler(cluster.snapshot);
     let hosts = cluster.hosts.iter().enumerate();
-    let managed = hosts.filter(|(_, info)| is_marked(info.node) || (manages_workers && !info.node.is_control_plane()));
+    let managed = hosts
+        .filter(|(_, info)| projects::is_autoscaled(info.node) || (manages_workers && !info.node.is_control_plane()));
     let copies = managed.map(|(like, info)| (like, info, fresh_copy(info.node)));
     let kinds = copies.unique_by(|(_, _, node)| {
         let taints = node.spec.taints.iter().map(|taint| (taint.key.clone(), taint.value.clone())).collect_vec();
@@ -40,17 +38,14 @@ pub fn node_templates(cluster: &Cluster<'_>) -> Vec<NodeTemplate> {
     templates.collect()
 }
 
-fn is_marked(node: &Node) -> bool {
-    let keys = node.metadata.labels.iter().chain(node.metadata.annotations.iter()).map(|(key, _)| key);
-    let mut keys = keys.chain(node.spec.taints.iter().map(|taint| taint.key.as_str()));
-    keys.any(|key| NODE_MARKS.iter().any(|mark| key.starts_with(mark)) || key.ends_with("ClusterAutoscaler"))
-}
-
 fn has_cluster_autoscaler(snapshot: &Snapshot) -> bool {
     let runs_it = snapshot.deployments.iter().filter(|owner| owner.replicas() > 0).any(|owner| {
-        let meta = &owner.metadata;
-        let labels = ["app.kubernetes.io/name", "k8s-app"].into_iter().filter_map(|key| meta.labels.get(key));
-        labels.chain([meta.name.as_str()]).any(|name| name.ends_with("cluster-autoscaler"))
+        let (meta, pods) = (&owner.metadata, &owner.spec.template.metadata);
+        let labels = ["app.kubernetes.io/name", "k8s-app"]
+            .into_iter()
+            .flat_map(|key| [meta.labels.get(key), pods.labels.get(key)])
+            .flatten();
+        labels.chain([meta.name.as_str()]).any(projects::scales_workers)
     });
     runs_it || snapshot.config_maps.get(AUTOSCALER_STATUS.0, AUTOSCALER_STATUS.1).is_some()
 }
@@ -63,7 +58,8 @@ fn fresh_copy(node: &Node) -> Node {
     copy.metadata.labels =
         labels.map(|(key, value)| (key, if is_own_name(key, value) { NEW_NAME } else { value })).collect();
     copy.metadata.name = NEW_NAME.into();
-    let lasting = node.spec.taints.iter().filter(|taint| !PASSING_TAINTS.iter().any(|key| taint.key.starts_with(key)));
+    let passes = |key: &str| PASSING_TAINTS.iter().any(|own| key.starts_with(own)) || projects::is_passing_taint(key);
+    let lasting = node.spec.taints.iter().filter(|taint| !passes(&taint.key));
     (copy.spec.taints, copy.spec.unschedulable) = (lasting.cloned().collect(), false);
     let ready = Condition { kind: "Ready".into(), status: "True".into(), ..Condition::default() };
     copy.status.conditions = List::from_iter([ready]);

@@ -1,7 +1,7 @@
 //! The cluster as the scheduler sees it, prepared once for any number of questions.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
@@ -15,7 +15,7 @@ use super::filters::volume_restrictions::ExclusiveClaims;
 use super::load::Load;
 use super::shortlist::Shortlists;
 use crate::memo::Memo;
-use crate::snapshot::{Node, Pod, Snapshot};
+use crate::snapshot::{Node, Pod, Snapshot, Str};
 
 /// A position in `Cluster::hosts`.
 pub type NodeIndex = usize;
@@ -38,9 +38,12 @@ pub struct Cluster<'a> {
     /// The covered ones first, and the emptiest first among them, so that a search ends early.
     pub hosts: Vec<NodeInfo<'a>>,
     pub lowest_priority: i32,
+    /// Where no node does, the scheduler does not look for any.
+    pub declares_features: bool,
     pub shortlists: Shortlists<'a>,
     pub censuses: Censuses,
     ids: HashMap<&'a str, NodeIndex>,
+    listed_resources: OnceLock<HashSet<&'a Str>>,
     loads_from: Memo<i32, Vec<Load>>,
     existing_anti_affinity: OnceLock<ExistingAntiAffinity>,
     exclusive_claims: OnceLock<ExclusiveClaims<'a>>,
@@ -101,8 +104,10 @@ impl<'a> Cluster<'a> {
         Self {
             snapshot,
             lowest_priority: priorities.min().unwrap_or(i32::MAX),
+            declares_features: hosts.iter().any(|host| !host.node.status.declared_features.is_empty()),
             hosts,
             ids,
+            listed_resources: OnceLock::new(),
             shortlists: Shortlists::default(),
             censuses: Censuses::default(),
             loads_from: Memo::default(),
@@ -133,6 +138,13 @@ impl<'a> Cluster<'a> {
             };
             self.hosts.iter().map(load).collect()
         })
+    }
+
+    /// Whether any node has this resource in its status, even at zero.
+    pub fn lists_resource(&self, name: &Str) -> bool {
+        let statuses = self.hosts.iter().map(|host| &host.node.status);
+        let amounts = statuses.flat_map(|status| status.allocatable.iter().chain(status.capacity.iter()));
+        self.listed_resources.get_or_init(|| amounts.map(|(name, _)| name).collect()).contains(name)
     }
 
     pub fn existing_anti_affinity(&self) -> &ExistingAntiAffinity {

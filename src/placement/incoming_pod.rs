@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use super::cluster::Cluster;
-use super::filters::NodeRules;
+use super::devices;
 use super::filters::pod_affinity::PodAffinity;
 use super::filters::spread::Constraint;
 use super::filters::volume_binding::Volumes;
+use super::filters::{NodeRules, declared_features};
 use super::load::Load;
 use super::query::Term;
 use super::replacement::{DEFAULT_SCHEDULER, is_stateful, replacement_of};
 use super::shortlist::Shortlist;
+use crate::projects;
 use crate::snapshot::{Pod, Str};
 
 pub struct IncomingPod<'a> {
@@ -24,14 +26,22 @@ pub struct IncomingPod<'a> {
     pub affinity: PodAffinity,
     pub spread: Vec<Constraint>,
     pub shortlist: Arc<Shortlist<'a>>,
+    /// Its requests that are left out of its load, as a DeviceClass serves them.
+    devices: Vec<Str>,
 }
 
 impl<'a> IncomingPod<'a> {
     pub fn new(cluster: &Cluster<'a>, original: &Pod) -> Self {
         let pod = replacement_of(cluster.snapshot, original);
-        let (rules, load, anti_affinity_terms) =
+        let (mut rules, mut load, anti_affinity_terms) =
             (NodeRules::of(&pod.spec), Load::of(cluster.snapshot, &pod), Term::anti_affinity_of(&pod));
+        let devices = devices::served_by_a_class(cluster, original);
+        load.requested.leave_out(&devices);
+        if cluster.declares_features {
+            rules.features = declared_features::required_by(&pod.spec);
+        }
         Self {
+            devices,
             volumes: Volumes::of(cluster.snapshot, &pod, is_stateful(original)),
             affinity: PodAffinity::of(cluster, &pod, &anti_affinity_terms),
             spread: Constraint::all_of(cluster, &pod, &rules),
@@ -64,7 +74,8 @@ impl<'a> IncomingPod<'a> {
 
     /// Another scheduler has other rules, so neither a fit nor a refusal here says anything.
     pub fn other_scheduler(&self) -> Option<&str> {
-        Some(self.pod.spec.scheduler_name.as_str()).filter(|name| !["", DEFAULT_SCHEDULER].contains(name))
+        Some(self.pod.spec.scheduler_name.as_str())
+            .filter(|name| !["", DEFAULT_SCHEDULER].contains(name) && !projects::has_default_filters(name))
     }
 
     /// What could still keep it off a node that passes every filter.
@@ -72,10 +83,14 @@ impl<'a> IncomingPod<'a> {
         let spec = &self.pod.spec;
         let doubts = [
             (!spec.resource_claims.is_empty(), "it claims dynamic resources, which are not modelled"),
+            (spec.scheduling_group.is_some(), "it belongs to a gang, which is scheduled as a whole or not at all"),
             (!spec.scheduling_gates.is_empty(), "its replacement waits until something lifts its scheduling gates"),
             (self.affinity.is_undecidable, "a pod affinity term selects namespaces by label, and they are unknown"),
         ];
         let doubt = doubts.into_iter().find(|(applies, _)| *applies);
-        doubt.map(|(_, doubt)| doubt.to_owned()).or_else(|| self.volumes.doubt.clone())
+        let device = || {
+            self.devices.first().map(|name| format!("a DeviceClass serves its {name}, and devices are not modelled"))
+        };
+        doubt.map(|(_, doubt)| doubt.to_owned()).or_else(device).or_else(|| self.volumes.doubt.clone())
     }
 }

@@ -10,6 +10,7 @@ mod census;
 mod cluster;
 mod contention;
 mod cycle_state;
+mod devices;
 mod filters;
 mod incoming_pod;
 mod load;
@@ -26,8 +27,8 @@ mod tests;
 
 pub use admission::Admission;
 pub use affinity_terms::AffinityTerms;
-pub use autoscaler::AUTOSCALER_STATUS;
-pub use local::local_claims;
+
+pub use local::{HOSTNAME, local_claims};
 pub use quota::full_quota;
 pub use reads::{kinds_to_read, selectors_to_read};
 

@@ -16,6 +16,7 @@ pub enum Reason<'a> {
     NotReady,
     StaleTwin,
     NodeAffinity,
+    Features,
     Ports,
     Resources(Shortage),
     DiskInUse,
@@ -46,6 +47,7 @@ impl<'a> Reason<'a> {
             Self::NotReady => "were not ready",
             Self::StaleTwin => "were the stale twin of another node",
             Self::NodeAffinity => "didn't match Pod's node affinity/selector",
+            Self::Features => "didn't match Pod's required features",
             Self::Ports => "didn't have free ports for the requested pod ports",
             Self::DiskInUse => "had no available disk",
             Self::ClaimInUse => {

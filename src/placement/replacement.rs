@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use crate::projects;
 use crate::snapshot::{
     Affinity, Container, Controller, Kind, Labels, List, Meta, Pod, PodSpec, PodTemplate, Requirements, Snapshot, Str,
     Toleration, Volume,
@@ -20,7 +21,6 @@ const IDENTITY_LABELS: [&str; 5] = [
     "apps.kubernetes.io/pod-index",
     "batch.kubernetes.io/job-completion-index",
 ];
-const INJECTED_CONTAINERS: [&str; 6] = ["istio-", "linkerd-", "consul-", "kuma-", "vault-agent", "daprd"];
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
 pub fn replacement_of(snapshot: &Snapshot, live: &Pod) -> Pod {
@@ -91,6 +91,7 @@ impl Merge<'_> {
             init_containers: self.containers(&template.init_containers, &live.init_containers),
             overhead: live.overhead.clone(),
             resource_claims: either(&template.resource_claims, &admitted.resource_claims),
+            scheduling_group: template.scheduling_group.or(admitted.scheduling_group),
             volumes: self.volumes(),
             ..template.clone()
         }
@@ -116,7 +117,7 @@ impl Merge<'_> {
     }
 
     fn containers(&self, own: &[Container], live: &[Container]) -> List<Container> {
-        let is_injected = |name: &str| !self.is_edited || INJECTED_CONTAINERS.iter().any(|mesh| name.starts_with(mesh));
+        let is_injected = |name: &str| !self.is_edited || projects::is_injected(name);
         let mut merged: Vec<_> = own.iter().map(|container| self.container(container, live)).collect();
         // The order matters, since a sidecar runs beside the init containers that follow it.
         for (position, container) in live.iter().enumerate() {
@@ -131,9 +132,7 @@ impl Merge<'_> {
         let annotations = &self.live.metadata.annotations;
         let resources = match live.iter().find(|live| live.name == own.name) {
             // A vertical autoscaler overrides the template.
-            Some(live) if annotations.has("vpaUpdates") || annotations.has("vpaInPlaceUpdated") => {
-                live.resources.clone()
-            }
+            Some(live) if projects::is_resized(self.live) => live.resources.clone(),
             Some(live) if !self.is_edited || annotations.has("kubernetes.io/limit-ranger") => Requirements {
                 requests: own.resources.requests.or(&own.resources.limits).or(&live.resources.requests),
                 limits: own.resources.limits.or(&live.resources.limits),

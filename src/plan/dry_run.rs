@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::ledger::rehearsal::{Rehearsal, rehearse};
 use super::ledger::{PdbRef, Reason};
 use super::rules::{availability, pdbs};
-use super::{Action, Census, Code, Finding, Plan, Planner, PodPlan, Replacement, Stranded, traffic};
+use super::{Action, Census, Code, Finding, Plan, Planner, PodPlan, Replacement, Stranded, operators, traffic};
 use crate::snapshot::{Str, WorkloadId};
 
 /// Returns the workloads that lose more than their PDBs allow, their majority or their last pod.
@@ -43,11 +43,12 @@ fn report_pdbs(
         let overlap = pdbs::overlap(inputs, entry);
         entry.waives_pdb = overlap.is_some();
         plan.findings.extend(overlap);
+        with_operator.extend(operators::is_covered(inputs, &entry.pod).then(|| entry.workload.clone()));
     }
     for obstacle in &rehearsal.obstacles {
         let (Reason::Pdb(PdbRef(pdb)), entry) = (&obstacle.reason, &mut plan.pods[obstacle.pod]) else { continue };
         if !std::mem::replace(&mut entry.waives_pdb, true) {
-            let has_operator = pdbs::operator(inputs, pdb, entry, obstacle).is_some();
+            let has_operator = pdbs::has_operator(inputs, draining, pdb, entry, obstacle);
             if has_operator { &mut with_operator } else { &mut held }.insert(entry.workload.clone());
             plan.findings.push(pdbs::refusal(census, draining, pdb, entry, obstacle));
         }

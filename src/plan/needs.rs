@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use super::surge;
 use super::{Inputs, PodPlan, Role, Stay};
-use super::{operators, surge};
-use crate::placement;
-use crate::snapshot::{Kind, Labels, Pod, Selector, Snapshot, Str, WorkloadId};
+use crate::snapshot::{Kind, Labels, Node, Pod, Selector, Snapshot, Str, WorkloadId};
 use crate::stored::{HASH_LABEL, PodRecord};
+use crate::{placement, projects};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum Purpose {
@@ -67,6 +67,13 @@ pub fn kinds(inputs: Inputs<'_>, entries: &[PodPlan]) -> BTreeSet<(Kind, Purpose
     kinds
 }
 
+/// What it takes to tell whose the volumes are that these nodes list as attached.
+pub fn for_nodes<'a>(mut nodes: impl Iterator<Item = &'a Node>) -> impl Iterator<Item = (Kind, Purpose)> {
+    let has_volumes = nodes.any(|node| !node.status.volumes_attached.is_empty());
+    let kinds = [Kind::PersistentVolumeClaim, Kind::PersistentVolume, Kind::VolumeAttachment];
+    kinds.into_iter().filter(move |_| has_volumes).map(|kind| (kind, Purpose::Detaching))
+}
+
 /// What it takes to see whether the things that earlier drains await have happened.
 pub fn for_records<'a>(records: impl Iterator<Item = &'a PodRecord>) -> impl Iterator<Item = (Kind, Purpose)> {
     records.flat_map(|record| {
@@ -88,7 +95,7 @@ pub fn pods(snapshot: &Snapshot, entries: &[PodPlan]) -> Vec<PodQuery> {
     for entry in affected() {
         let pdbs = snapshot.pdbs.selecting(&entry.pod).into_iter().filter_map(|pdb| pdb.spec.selector.clone());
         let siblings = (!entry.is_unmanaged).then(|| siblings(snapshot, &entry.workload, Some(&entry.pod)));
-        let selectors = pdbs.chain(siblings).chain(operators::database_of(&entry.pod));
+        let selectors = pdbs.chain(siblings).chain(projects::database_of(&entry.pod));
         queries.extend(selectors.map(|selector| (Some(entry.pod.metadata.namespace.clone()), selector)));
     }
     queries

@@ -1,65 +1,118 @@
-//! Budgets that are shut on a healthy cluster, because an operator opens them once a drain begins.
+//! PDBs that allow no disruption on a healthy cluster, because an operator sees to them once a drain begins.
 
-use crate::snapshot::{Labels, OwnerRef, Pdb, Pod, Selector, Snapshot};
+use std::sync::Arc;
 
-/// A label that an operator puts on its pods or PDBs, with the value where that matters.
-const KNOWN_OPERATORS: [(&str, Option<&str>, &str); 7] = [
-    ("cnpg.io/cluster", None, "CloudNativePG"),
-    ("application", Some("spilo"), "the Postgres operator"),
-    ("longhorn.io/component", None, "Longhorn"),
-    ("app", Some("rook-ceph-osd"), "Rook"),
-    ("rook_cluster", None, "Rook"),
-    ("strimzi.io/cluster", None, "Strimzi"),
-    ("kubevirt.io", Some("virt-launcher"), "KubeVirt"),
-];
+use super::Inputs;
+use super::disruptions::Disruptions;
+use crate::placement::{self, HOSTNAME};
+use crate::projects::{self, OnDrain};
+use crate::snapshot::{Node, Pdb, Pod, Snapshot};
+use crate::stored::Record;
 
-/// For each database operator: the label that names the cluster, and those that give a pod's role.
-const DATABASES: [(&str, &[&str]); 2] =
-    [("cnpg.io/cluster", &["cnpg.io/instanceRole", "role"]), ("cluster-name", &["spilo-role"])];
-
+/// Who makes a PDB let one pod go.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Keeper {
-    Nobody,
-    Operator(String),
-    /// The operator would hand over to a standby, but there is none.
-    LonePrimary,
+    /// With why not, where the user might expect that somebody will.
+    Nobody(Option<String>),
+    Operator(Operator),
 }
 
-pub fn keeper(snapshot: &Snapshot, pdb: &Pdb, pod: &Pod) -> Keeper {
-    let owners = || pod.metadata.controller().into_iter().chain(pdb.metadata.owner_references.iter());
-    let set_owner = snapshot.direct_owner(pod).and_then(|set| set.metadata.controller());
-    // A Rollout is a custom resource that only stands in for a Deployment.
-    let is_rollout = |owner: &OwnerRef| owner.kind == "Rollout" && owner.api_version.starts_with("argoproj.io/");
-    if owners().chain(set_owner).any(is_rollout) {
-        return Keeper::Nobody;
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Operator {
+    /// A sentence that says what it is expected to do.
+    pub expectation: String,
+    /// It acts once a pod is down, so the pods that go before do not use the PDB up.
+    pub awaits_a_loss: bool,
+}
+
+pub fn keeper(snapshot: &Snapshot, pdb: &Pdb, pod: &Pod, is_draining: impl Fn(&Node) -> bool) -> Keeper {
+    let (on_drain, expectation) = match (projects::on_drain(pdb, pod), pod.metadata.controller()) {
+        (Some((row, on_drain)), _) => (on_drain, format!("{}: {}", row.project, row.reason)),
+        (None, Some(owner)) if owner.is_custom() => {
+            (OnDrain::Opens, format!("The operator of {} {} is expected to open it.", owner.kind, owner.name))
+        }
+        (None, _) => return Keeper::Nobody(None),
+    };
+    let members = Members { snapshot, pods: snapshot.selected_by(pdb), is_draining: &is_draining };
+    let objection = match on_drain {
+        OnDrain::Holds => Some(expectation.as_str()),
+        OnDrain::SwitchesOver(_) if !members.has_standby(pod) => {
+            Some("It is a database primary with no ready standby to take over.")
+        }
+        OnDrain::OpensForOneNode => members.beyond_node_of(pod),
+        _ => (!members.are_whole(pdb)).then_some(NOT_WHOLE),
+    };
+    match objection {
+        Some(objection) => Keeper::Nobody(Some(objection.to_owned())),
+        None => Keeper::Operator(Operator { expectation, awaits_a_loss: on_drain == OnDrain::OpensForOneNode }),
     }
-    let by_labels = |labels: &Labels| {
-        let marks = |(key, value, _): &&(&str, Option<&str>, &str)| {
-            labels.get(key).is_some_and(|own| value.is_none_or(|v| v == own))
+}
+
+/// Whether nothing is lost when this pod's workload has no ready pod.
+pub fn is_covered(inputs: Inputs<'_>, pod: &Pod) -> bool {
+    projects::serves_its_node(pod)
+        || (projects::is_replicated_across_deployments(pod) && !inputs.pdbs_of(pod).is_empty())
+}
+
+const NOT_WHOLE: &str = "Its operator will not open it while a member is down.";
+
+/// The pods that a PDB selects.
+struct Members<'a> {
+    snapshot: &'a Snapshot,
+    pods: Vec<&'a Arc<Pod>>,
+    is_draining: &'a dyn Fn(&Node) -> bool,
+}
+
+impl Members<'_> {
+    fn node_of(&self, pod: &Pod) -> Option<&Node> {
+        self.snapshot.nodes.named(pod.node()).map(AsRef::as_ref)
+    }
+
+    /// One that another run has left on its node may be switched off at any moment.
+    fn is_up(&self, pod: &Pod) -> bool {
+        let serves = |node: &Node| !node.is_unreachable() && ((self.is_draining)(node) || !Record::holds(node));
+        pod.is_healthy() && self.node_of(pod).is_some_and(serves)
+    }
+
+    fn unfinished(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.iter().map(|pod| &***pod).filter(|pod| !pod.is_finished())
+    }
+
+    /// Every member is up, and none is missing as far as the PDB's numbers show.
+    fn are_whole(&self, pdb: &Pdb) -> bool {
+        let numbers = Disruptions::of(self.snapshot, pdb, &self.pods);
+        let due = if pdb.spec.max_unavailable.is_some() { numbers.expected } else { numbers.desired };
+        self.unfinished().all(|pod| self.is_up(pod)) && self.unfinished().count() >= due as usize
+    }
+
+    /// What speaks against taking this pod's whole node down. Its neighbours may be down already, by its cordon.
+    fn beyond_node_of(&self, pod: &Pod) -> Option<&'static str> {
+        let Some(own) = self.node_of(pod) else { return Some(NOT_WHOLE) };
+        let waits_for_it = |other: &Pod| {
+            let wanted = other.spec.node_selector.get(HOSTNAME).filter(|_| other.node().is_empty());
+            wanted.is_some() && wanted == own.metadata.labels.get(HOSTNAME)
         };
-        KNOWN_OPERATORS.iter().find(marks).map(|(.., name)| (*name).to_owned())
-    };
-    let by_owner = || {
-        owners().find(|owner| owner.is_custom()).map(|owner| format!("the operator of {} {}", owner.kind, owner.name))
-    };
-    match by_labels(&pod.metadata.labels).or_else(|| by_labels(&pdb.metadata.labels)).or_else(by_owner) {
-        Some(_) if is_lone_primary(snapshot, pod) => Keeper::LonePrimary,
-        Some(name) => Keeper::Operator(name),
-        None => Keeper::Nobody,
+        let (here, elsewhere): (Vec<_>, Vec<_>) =
+            self.unfinished().partition(|other| other.node() == own.name() || waits_for_it(other));
+        let is_up = |other: &&Pod| self.is_up(other);
+        if !elsewhere.iter().all(is_up) || !(own.spec.unschedulable || here.iter().all(is_up)) {
+            return Some(NOT_WHOLE);
+        }
+        let is_alone = !elsewhere.iter().filter_map(|other| self.node_of(other)).any(self.is_draining);
+        (!is_alone).then_some("Its operator opens it for one node at a time.")
     }
-}
 
-/// Selects the other members of the database that this pod is the primary of.
-pub fn database_of(pod: &Pod) -> Option<Selector> {
-    let labels = &pod.metadata.labels;
-    let is_primary = |roles: &[&str]| roles.iter().any(|key| matches!(labels.get(key), Some("primary" | "master")));
-    let (key, _) = DATABASES.iter().find(|(_, roles)| is_primary(roles))?;
-    Some(Labels::from_iter([(*key, labels.get(key)?)]).into())
-}
-
-fn is_lone_primary(snapshot: &Snapshot, pod: &Pod) -> bool {
-    let Some(database) = database_of(pod) else { return false };
-    // Poolers and backup jobs carry the database's name too, but have another owner.
-    let owner = |pod: &Pod| pod.metadata.controller().map(|owner| (owner.kind.clone(), owner.api_version.clone()));
-    let members = snapshot.pods.select(Some(&pod.metadata.namespace), &database);
-    !members.iter().any(|other| other.uid() != pod.uid() && other.is_ready() && owner(other) == owner(pod))
+    /// A standby is promoted only on a schedulable node, so one on a draining node must be able to move first.
+    fn has_standby(&self, primary: &Pod) -> bool {
+        let Some(database) = projects::database_of(primary) else { return false };
+        // Poolers and backup jobs carry the database's name too, but have another kind of owner.
+        let owner = |pod: &Pod| pod.metadata.controller().map(|owner| (owner.kind.clone(), owner.api_version.clone()));
+        let can_take_over = |standby: &Pod| match self.node_of(standby) {
+            Some(node) if (self.is_draining)(node) => placement::local_claims(self.snapshot, standby).is_empty(),
+            node => node.is_some_and(|node| !node.spec.unschedulable),
+        };
+        let members = self.snapshot.pods.select(Some(&primary.metadata.namespace), &database);
+        let mut standbys = members.into_iter().filter(|it| it.uid() != primary.uid() && owner(it) == owner(primary));
+        standbys.any(|standby| self.is_up(standby) && can_take_over(standby))
+    }
 }

@@ -1,5 +1,7 @@
 //! What a drain does with a pod, judged from that pod alone.
 
+pub use crate::projects::SAFE_TO_EVICT;
+use crate::projects::{self, DRAIN_LABEL};
 use crate::snapshot::{Kind, Pod, WorkloadId};
 use crate::stored::Record;
 use crate::text::elapsed;
@@ -127,13 +129,11 @@ fn owns_a_claim(inputs: Inputs<'_>, pod: &Pod) -> bool {
 }
 
 fn has_drain_label(pod: &Pod, value: &str) -> bool {
-    pod.metadata.labels.get("cluster.x-k8s.io/drain").is_some_and(|own| own.eq_ignore_ascii_case(value))
+    pod.metadata.labels.get(DRAIN_LABEL).is_some_and(|own| own.eq_ignore_ascii_case(value))
 }
 
-pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
-
 pub fn runs_to_completion(pod: &Pod) -> bool {
-    matches!(pod.spec.restart_policy.as_str(), "Never" | "OnFailure")
+    (matches!(pod.spec.restart_policy.as_str(), "Never" | "OnFailure") && !projects::never_finishes(pod))
         || pod.metadata.controller().is_some_and(|owner| owner.built_in_kind() == Some(Kind::Job))
         || pod.metadata.annotations.get(SAFE_TO_EVICT) == Some("on-completion")
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
@@ -54,6 +54,13 @@ impl<'de> Deserialize<'de> for Present {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         IgnoredAny::deserialize(deserializer).map(|_| Self)
     }
+}
+
+/// An entry of which only the name matters.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct Named {
+    pub name: Str,
 }
 
 /// An object's namespace, empty for a cluster-wide kind, and its name.
@@ -194,19 +201,11 @@ impl List<Condition> {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Annotations(Labels);
 
-const KEPT_ANNOTATIONS: [&str; 11] = [
-    "safe-drain/",
-    "karpenter.sh/",
-    "cluster-autoscaler.kubernetes.io/",
-    "cluster.x-k8s.io/cluster-api-autoscaler-",
-    "kubernetes.io/config.mirror",
-    "kubernetes.io/limit-ranger",
-    "vpaUpdates",
-    "vpaInPlaceUpdated",
-    "sidecar.istio.io/status",
-    "linkerd.io/proxy-version",
-    "consul.hashicorp.com/connect-inject-status",
-];
+/// By the start of the key.
+static KEPT_ANNOTATIONS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    let own = ["safe-drain/", "kubernetes.io/config.mirror", "kubernetes.io/limit-ranger"];
+    own.into_iter().chain(crate::projects::annotations()).collect()
+});
 
 impl Deref for Annotations {
     type Target = Labels;

@@ -12,6 +12,7 @@ macro_rules! untagged_objects {
     )*};
 }
 
+mod attached;
 mod controller;
 mod labels;
 mod lifecycle;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, List, Meta, Object, Resources, Store, Str, Tag};
+use super::{Condition, List, Meta, Named, Object, Resources, Store, Str, Tag};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -46,6 +46,8 @@ pub struct NodeStatus {
     pub conditions: List<Condition>,
     pub addresses: List<Address>,
     pub node_info: NodeSystemInfo,
+    pub volumes_attached: List<Named>,
+    pub declared_features: List<Str>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{
-    Affinity, Condition, Key, Labels, Lifecycle, List, Meta, Object, Pool, Present, Requirements, Resources, Spread,
-    Store, Str, Tag, Toleration, Volume,
+    Affinity, Condition, Key, Labels, Lifecycle, List, Meta, Named, Object, Pool, Present, Requirements, Resources,
+    Spread, Store, Str, Tag, Toleration, Volume,
 };
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -43,6 +43,11 @@ pub struct PodSpec {
     pub scheduling_gates: List<Present>,
     pub active_deadline_seconds: Option<Present>,
     pub host_network: bool,
+    pub host_users: Option<bool>,
+    /// It belongs to a gang. Kubernetes 1.35 has the other name.
+    #[serde(alias = "workloadRef")]
+    pub scheduling_group: Option<Present>,
+    pub eviction_responders: List<Named>,
     pub containers: List<Container>,
     pub init_containers: List<Container>,
     pub resources: Requirements,
@@ -63,6 +68,7 @@ pub struct Container {
     pub volume_mounts: List<Mount>,
     /// `Always` makes an init container a sidecar.
     pub restart_policy: Str,
+    pub restart_policy_rules: List<RestartRule>,
     pub readiness_probe: Option<Present>,
     pub lifecycle: Option<Lifecycle>,
 }
@@ -72,6 +78,12 @@ pub struct Container {
 pub struct PodResourceClaim {
     /// Set where the pod names a claim, rather than have one made from a template.
     pub resource_claim_name: Option<Str>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct RestartRule {
+    pub action: Str,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -90,6 +102,7 @@ pub struct Mount {
     pub name: Str,
     pub mount_path: Str,
     pub read_only: bool,
+    pub bind_mount_options: List<Present>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -102,6 +115,24 @@ pub struct PodStatus {
     pub conditions: List<Condition>,
     pub container_statuses: List<ContainerStatus>,
     pub init_container_statuses: List<ContainerStatus>,
+    /// As a container's, for a pod that is resized as a whole.
+    pub allocated_resources: Resources,
+    #[serde(deserialize_with = "super::or_default")]
+    pub resources: Requirements,
+    pub extended_resource_claim_status: Option<Box<ExtendedResourceClaim>>,
+}
+
+/// The extended resources that a DeviceClass serves to the pod.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ExtendedResourceClaim {
+    pub request_mappings: List<ExtendedResourceRequest>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ExtendedResourceRequest {
+    pub resource_name: Str,
 }
 
 fn conditions_of_interest<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<List<Condition>, D::Error> {

@@ -27,6 +27,11 @@ impl Pool {
     pub(super) fn shrink_pod(&mut self, pod: &mut Pod) {
         self.shrink_meta(&mut pod.metadata);
         self.shrink_spec(&mut pod.spec);
+        for amounts in
+            [&mut pod.status.allocated_resources, &mut pod.status.resources.requests, &mut pod.status.resources.limits]
+        {
+            self.resources.share(amounts);
+        }
         self.statuses.share(&mut pod.status.container_statuses);
         self.statuses.share(&mut pod.status.init_container_statuses);
     }
@@ -47,7 +52,9 @@ impl Pool {
     fn shrink_spec(&mut self, spec: &mut PodSpec) {
         let holds_data = |volume: &&Volume| Volume { name: volume.name.clone(), ..Volume::default() } != **volume;
         spec.volumes = spec.volumes.iter().filter(holds_data).cloned().collect();
-        let is_kept = |mount: &&Mount| spec.volumes.iter().any(|volume| volume.name == mount.name);
+        let is_kept = |mount: &&Mount| {
+            !mount.bind_mount_options.is_empty() || spec.volumes.iter().any(|volume| volume.name == mount.name)
+        };
         for containers in [&mut spec.containers, &mut spec.init_containers] {
             let slim = containers.iter().cloned().map(|mut container| {
                 container.volume_mounts = container.volume_mounts.iter().filter(is_kept).cloned().collect();

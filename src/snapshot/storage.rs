@@ -23,13 +23,14 @@ pub struct Volume {
     pub other_disk: Option<Present>,
 }
 
-/// A disk that the pod names itself, without a claim.
+/// A disk that the pod names itself, without a claim, or the iSCSI disk of a PersistentVolume.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct InlineDisk {
     #[serde(rename = "iqn", alias = "image", alias = "pdName")]
     pub name: Str,
     pub pool: Str,
+    pub lun: Option<i32>,
     #[serde(rename = "volumeID")]
     pub ebs_volume: Str,
     pub read_only: bool,
@@ -84,11 +85,23 @@ pub struct PersistentVolumeSpec {
     pub csi: Option<CsiSource>,
     pub local: Option<Present>,
     pub host_path: Option<HostPath>,
+    pub(super) iscsi: Option<Box<InlineDisk>>,
+    pub(super) fc: Option<Box<FibreChannel>>,
+    pub(super) nfs: Option<Present>,
     aws_elastic_block_store: Option<Present>,
     azure_disk: Option<Present>,
     cinder: Option<Present>,
     gce_persistent_disk: Option<Present>,
     vsphere_volume: Option<Present>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct FibreChannel {
+    #[serde(rename = "targetWWNs")]
+    pub targets: List<Str>,
+    pub lun: Option<i32>,
+    pub wwids: List<Str>,
 }
 
 impl PersistentVolume {

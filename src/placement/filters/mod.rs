@@ -1,6 +1,7 @@
 //! The scheduler's default filters, one to a file, applied in its order.
 
 pub mod attach_limits;
+pub mod declared_features;
 mod new_node;
 pub mod node_affinity;
 pub mod pod_affinity;
@@ -31,11 +32,17 @@ pub struct NodeRules {
     name: Str,
     tolerations: List<Toleration>,
     affinity: NodeAffinity,
+    pub features: Vec<&'static str>,
 }
 
 impl NodeRules {
     pub fn of(spec: &PodSpec) -> Self {
-        Self { name: spec.node_name.clone(), tolerations: spec.tolerations.clone(), affinity: NodeAffinity::of(spec) }
+        Self {
+            name: spec.node_name.clone(),
+            tolerations: spec.tolerations.clone(),
+            affinity: NodeAffinity::of(spec),
+            features: Vec::new(),
+        }
     }
 
     pub fn tolerates_cordon(&self) -> bool {
@@ -46,7 +53,8 @@ impl NodeRules {
         Reason::NodeName.unless(self.name.is_empty() || self.name == node.name())?;
         taints::check(&self.tolerations, node)?;
         Reason::NotReady.unless(node.is_ready())?;
-        Reason::NodeAffinity.unless(self.affinity.allows(node))
+        Reason::NodeAffinity.unless(self.affinity.allows(node))?;
+        Reason::Features.unless(declared_features::are_declared(&self.features, node))
     }
 }
 

@@ -10,7 +10,15 @@ pub fn is_sidecar(init: &Container) -> bool {
 pub fn requests(pod: &Pod) -> Resources {
     let containers = peak(&pod.spec, |container| container_requests(pod, container));
     let own = &pod.spec.resources;
-    pod_level(&own.requests).or(&containers).or(&pod_level(&own.limits)).plus(&pod.spec.overhead)
+    let status = &pod.status;
+    let whole = pod_level(&own.requests);
+    // The status of a pod that sets none only sums up its containers.
+    let whole = if whole.is_empty() {
+        whole
+    } else {
+        pod_level(&held(pod, whole, [&status.allocated_resources, &status.resources.requests]))
+    };
+    whole.or(&containers).or(&pod_level(&own.limits)).plus(&pod.spec.overhead)
 }
 
 /// Overhead raises a limit, but does not set one.
@@ -29,12 +37,15 @@ fn pod_level(stated: &Resources) -> Resources {
     allowed.map(|(name, amount)| (name.clone(), amount)).collect()
 }
 
-/// A limit alone requests that much. During a resize the largest of what is wanted, allocated and in
-/// force is held, unless what is wanted is infeasible.
+/// A limit alone requests that much.
 fn container_requests(pod: &Pod, container: &Container) -> Resources {
     let wanted = container.resources.requests.or(&container.resources.limits);
     let Some(status) = pod.status.all_containers().find(|status| status.name == container.name) else { return wanted };
-    let sizes = [&status.allocated_resources, &status.resources.requests];
+    held(pod, wanted, [&status.allocated_resources, &status.resources.requests])
+}
+
+/// During a resize the largest of what is wanted, allocated and in force is held, unless what is wanted is infeasible.
+fn held(pod: &Pod, wanted: Resources, sizes: [&Resources; 2]) -> Resources {
     if sizes.iter().all(|size| size.is_empty() || **size == wanted) {
         return wanted;
     }
@@ -92,6 +103,10 @@ impl Amounts {
 
     pub fn add(&mut self, other: &Self) {
         self.combine(other, i64::saturating_add);
+    }
+
+    pub fn leave_out(&mut self, names: &[Str]) {
+        self.others.retain(|(name, _)| !names.contains(name));
     }
 
     fn combine(&mut self, other: &Self, both: impl Fn(i64, i64) -> i64) {

@@ -3,6 +3,7 @@
 mod contention;
 mod filters;
 mod needs;
+mod platforms;
 mod replacements;
 mod together;
 

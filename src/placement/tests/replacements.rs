@@ -28,6 +28,14 @@ fn an_edited_template_wins_unless_a_partition_holds_the_member_back() {
 }
 
 #[test]
+fn a_pod_comes_back_at_its_new_size_only_if_a_vertical_autoscaler_grew_it() {
+    for (annotation, expected) in [("vpaInPlaceUpdated", "-"), ("vpaUpdates", "-"), ("other", "b")] {
+        let grown = format!("metadata: {{annotations: {{{annotation}: 'true'}}, {OWNED}}}, spec: {{{}}}", cpu("5"));
+        assert_eq!(member("r1", "", &cpu("1"), "").pod_with("db-0", "a", &grown).outcome(), expected, "{annotation}");
+    }
+}
+
+#[test]
 fn a_member_keeps_its_claim() {
     let live = "volumes: [{name: data, persistentVolumeClaim: {claimName: data-db-0}}]";
     let world = member("r2", "", &cpu("1"), live);

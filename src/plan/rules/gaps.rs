@@ -1,10 +1,10 @@
-//! `unchecked`: what the plan needed and could not read.
+//! `unchecked`: what the plan needed and could not read, and what a drain passes by.
 
 use itertools::Itertools;
 
 use crate::plan::needs::{self, Purpose};
 use crate::plan::{Action, Code, Finding, Inputs, Plan, Remedy, Severity};
-use crate::snapshot::{Coverage, Gap, Kind};
+use crate::snapshot::{Coverage, Gap, Kind, Pod};
 
 pub fn check(inputs: Inputs<'_>, plan: &Plan) -> Vec<Finding> {
     let is_live = inputs.access.is_some();
@@ -15,8 +15,21 @@ pub fn check(inputs: Inputs<'_>, plan: &Plan) -> Vec<Finding> {
         Purpose::Pdbs | Purpose::Owners | Purpose::Placement => true,
     };
     let recorded = needs::for_records(plan.nodes.iter().flat_map(|node| &node.record).map(|record| &record.pods));
-    let needed = needs::kinds(inputs, &plan.pods).into_iter().chain(recorded).filter(|(_, purpose)| matters(*purpose));
+    let needed = needs::kinds(inputs, &plan.pods)
+        .into_iter()
+        .chain(recorded)
+        .chain(needs::for_nodes(plan.nodes.iter().map(|entry| &*entry.node)))
+        .filter(|(_, purpose)| matters(*purpose));
     unread(inputs, needed).into_iter().chain(unread_pods(inputs, plan)).chain(partial_dump(inputs)).collect()
+}
+
+/// They answer only an EvictionRequest, which we do not make.
+pub fn eviction_responders(pod: &Pod) -> Option<Finding> {
+    let names = pod.spec.eviction_responders.iter().map(|responder| &responder.name).join(", ");
+    let message = || format!("Its evictionResponders ({names}) are not asked: a direct eviction passes them by.");
+    let advice = || Remedy::Advice("have them move it first".into());
+    (!pod.spec.eviction_responders.is_empty())
+        .then(|| Finding::new(Code::Unchecked, Severity::Warning, message()).or(advice()))
 }
 
 fn partial_dump(inputs: Inputs<'_>) -> Option<Finding> {

@@ -13,6 +13,7 @@ mod local_storage;
 pub mod pdbs;
 mod record;
 mod rights;
+mod stale_volumes;
 pub mod stateful;
 pub mod terminating;
 pub mod twins;
@@ -40,6 +41,7 @@ pub fn about_pod(inputs: Inputs<'_>, entry: &PodPlan, draining: &BTreeSet<Str>) 
             unmanaged::check(inputs, entry),
             do_not_disrupt::check(inputs, pod),
             jobs::check(inputs, entry, draining),
+            gaps::eviction_responders(pod),
         ],
 
         _ => Vec::new(),
@@ -58,8 +60,12 @@ pub fn about_pod_in_place(inputs: Inputs<'_>, entry: &PodPlan, draining: &BTreeS
 
 pub fn about_node(inputs: Inputs<'_>, node: &Node, pods: &[PodPlan]) -> impl Iterator<Item = Finding> {
     let has_work = pods.iter().any(PodPlan::needs_kubelet);
-    let findings =
-        [twins::check(inputs, node), unreachable::check(inputs, node).filter(|_| has_work), record::check(node)];
+    let findings = [
+        twins::check(inputs, node),
+        unreachable::check(inputs, node).filter(|_| has_work),
+        record::check(node),
+        stale_volumes::check(inputs, node),
+    ];
     findings.into_iter().flatten().map(|finding| finding.on(node))
 }
 

@@ -10,6 +10,8 @@ use crate::plan::{Census, Code, Finding, Inputs, PodPlan, Remedy, Severity};
 use crate::snapshot::{Pdb, Str};
 use crate::text::{count, some_of};
 
+const ALWAYS_ALLOW: &str = r#"{"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}"#;
+
 pub fn overlap(inputs: Inputs<'_>, entry: &PodPlan) -> Option<Finding> {
     let pdbs = Some(inputs.pdbs_of(&entry.pod)).filter(|pdbs| entry.moves() && pdbs.len() > 1)?;
     let names = pdbs.iter().map(|pdb| pdb.metadata.name.as_str()).collect_vec();
@@ -21,10 +23,22 @@ pub fn overlap(inputs: Inputs<'_>, entry: &PodPlan) -> Option<Finding> {
 }
 
 /// Whether an operator is expected to make the PDB allow this pod's eviction.
-pub fn operator(inputs: Inputs<'_>, pdb: &Pdb, entry: &PodPlan, obstacle: &Obstacle) -> Option<String> {
-    match operators::keeper(inputs.snapshot, pdb, &entry.pod) {
-        Keeper::Operator(operator) if obstacle.lost_before == 0 && entry.moves() => Some(operator),
-        _ => None,
+pub fn has_operator(
+    inputs: Inputs<'_>,
+    draining: &BTreeSet<Str>,
+    pdb: &Pdb,
+    entry: &PodPlan,
+    obstacle: &Obstacle,
+) -> bool {
+    matches!(keeper(inputs, draining, pdb, entry, obstacle), Keeper::Operator(_))
+}
+
+fn keeper(inputs: Inputs<'_>, draining: &BTreeSet<Str>, pdb: &Pdb, entry: &PodPlan, obstacle: &Obstacle) -> Keeper {
+    match operators::keeper(inputs.snapshot, pdb, &entry.pod, |node| draining.contains(node.name())) {
+        Keeper::Operator(operator) if !entry.moves() || (obstacle.lost_before > 0 && !operator.awaits_a_loss) => {
+            Keeper::Nobody(None)
+        }
+        keeper => keeper,
     }
 }
 
@@ -36,11 +50,13 @@ pub fn refusal(
     obstacle: &Obstacle,
 ) -> Finding {
     let (inputs, meta) = (census.inputs, &pdb.metadata);
-    if let Some(operator) = operator(inputs, pdb, entry, obstacle) {
-        let message =
-            format!("PDB {} allows 0 disruptions; {operator} is expected to open it after the cordon.", meta.key());
-        return Finding::new(Code::PdbOperator, Severity::Warning, message).about(entry);
-    }
+    let why_no_operator = match keeper(inputs, draining, pdb, entry, obstacle) {
+        Keeper::Nobody(why) => why,
+        Keeper::Operator(operator) => {
+            let message = format!("PDB {} will hold it at first. {}", meta.key(), operator.expectation);
+            return Finding::new(Code::PdbOperator, Severity::Warning, message).about(entry);
+        }
+    };
     let counts = census.pdb(pdb);
     let mut message = format!("{}.", counts.0.describe(pdb));
     if counts.1.up() < counts.0.healthy {
@@ -51,9 +67,7 @@ pub fn refusal(
             message += &format!(" A pod on a drained or silent node counts as down: {down}.");
         }
     }
-    if matches!(operators::keeper(inputs.snapshot, pdb, &entry.pod), Keeper::LonePrimary) {
-        message += " It is a database primary with no ready standby to take over.";
-    }
+    message.extend(why_no_operator.map(|why| format!(" {why}")));
     if obstacle.lost_before > 0 {
         let pods = count(obstacle.lost_before as usize, "pod");
         message += &format!(" The drain would use it up permanently, as {pods} before this one cannot be replaced.");
@@ -64,10 +78,16 @@ pub fn refusal(
     }
     let edit =
         || Remedy::Run(inputs.settings.kubectl(["edit", "pdb", "-n", &meta.namespace, &meta.name]), "loosen the PDB");
-    Finding::new(Code::PdbBlocked, Severity::Blocker, message)
-        .about(entry)
-        .or(if obstacle.surge_helps { Remedy::Surge } else { edit() })
-        .or(Remedy::Allow(if stays { "leave it all the same" } else { "try, and wait for it to open" }))
+    let mut finding = Finding::new(Code::PdbBlocked, Severity::Blocker, message).about(entry);
+    if entry.moves() && !entry.pod.is_healthy() && !pdb.always_allows_unready() {
+        let words = ["patch", "pdb", "-n", &meta.namespace, &meta.name, "--type=merge", "-p", ALWAYS_ALLOW];
+        finding = finding.or(Remedy::Run(inputs.settings.kubectl(words), "let unready pods go"));
+    }
+    finding.or(if obstacle.surge_helps { Remedy::Surge } else { edit() }).or(Remedy::Allow(if stays {
+        "leave it all the same"
+    } else {
+        "try, and wait for it to open"
+    }))
 }
 
 pub fn paced(inputs: Inputs<'_>, entries: &[PodPlan]) -> Vec<Finding> {

@@ -11,10 +11,7 @@ pub fn is_unmanaged(snapshot: &Snapshot, pod: &Pod, workload: &WorkloadId) -> bo
 }
 
 pub fn check(inputs: Inputs<'_>, entry: &PodPlan) -> Option<Finding> {
-    // One that has only lost its labels was taken out by a webhook, and its ReplicaSet has replaced it.
-    let has_lost_its_owner =
-        inputs.snapshot.is_gone(&entry.workload) && inputs.snapshot.direct_owner(&entry.pod).is_none();
-    if !entry.is_unmanaged && !has_lost_its_owner {
+    if !entry.is_unmanaged {
         return None;
     }
     let WorkloadId { kind, name, .. } = &entry.workload;

@@ -1,6 +1,7 @@
 //! Plans for node `a`, each boiled down to its findings.
 
 mod availability;
+mod ecosystem;
 mod nodes;
 mod pdbs;
 mod pods;

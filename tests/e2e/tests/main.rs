@@ -6,6 +6,7 @@ mod connection;
 mod consent;
 mod differential;
 mod dumps;
+mod ecosystem;
 mod faults;
 mod findings;
 mod incidents;
