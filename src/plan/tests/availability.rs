@@ -27,6 +27,8 @@ fn each_refusal_to_surge_is_explained() {
             ),
             "NetworkPolicy n",
         ),
+        (one("", "spec: {volumes: [{name: v, iscsi: {iqn: x}}]}"), "block volume v"),
+        (one("", "spec: {resourceClaims: [{resourceClaimName: gpu}]}"), "ResourceClaim gpu"),
         (one("", "").add(|s| &mut s.quotas, "q", "status: {hard: {pods: 1}, used: {pods: 1}}"), "ResourceQuota"),
         (
             one("", "").add(
@@ -80,8 +82,8 @@ fn together(label: &str) -> String {
 
 #[test]
 fn no_node_that_an_autoscaler_adds_is_beside_the_old_pod() {
-    for room in ["", "status: {allocatable: {pods: 0}}"] {
-        let patch = format!("metadata: {{labels: {{karpenter.sh/nodepool: main}}}}, {room}");
+    for capacity in ["", "status: {allocatable: {pods: 0}}"] {
+        let patch = format!("metadata: {{labels: {{karpenter.sh/nodepool: main}}}}, {capacity}");
         let cluster = |nodes| Cluster::of("a").node("b", &patch).deployment("web", nodes, &together("app: web"));
         assert_eq!(cluster("a").actions(""), "evict");
         assert!(cluster("aa").plan("").pods.iter().all(|entry| entry.tie.is_some()));
@@ -107,7 +109,7 @@ fn a_roll_does_not_wait_for_a_member_that_the_node_cannot_bring_back() {
 fn a_sick_sibling_holds_the_pace_and_the_plan_says_so() {
     let cluster = Cluster::of("abc").workload("StatefulSet", "db", "abC", "", "");
     assert_eq!(cluster.finds(""), "degraded(db-0)");
-    assert_eq!(cluster.plan("--allow degraded").workloads.values().filter(|plan| plan.is_excused).count(), 1);
+    assert!(cluster.plan("--allow degraded").workloads.values().all(|baseline| baseline.is_excused));
 }
 
 #[test]
@@ -118,7 +120,7 @@ fn an_ordered_set_stalls_behind_a_lower_member() {
 }
 
 #[test]
-fn a_lack_of_room_blocks_unless_something_will_mend_it() {
+fn a_lack_of_capacity_blocks_unless_something_will_fix_it() {
     let tight = || Cluster::of("ab").deployment("web", "ab", BIG);
     assert_eq!(tight().finds(""), "!no-capacity(web-0)");
     assert_eq!(tight().finds("-- reboot"), "no-capacity(web-0)");
@@ -127,7 +129,7 @@ fn a_lack_of_room_blocks_unless_something_will_mend_it() {
 }
 
 #[test]
-fn a_pod_that_is_left_frees_its_room_for_another() {
+fn a_pod_that_is_left_frees_its_capacity_for_another() {
     let cluster = Cluster::of("abc").deployment("x", "ac", BIG).deployment("y", "ac", BIG);
     assert_eq!(cluster.finds("").matches("!no-capacity").count(), 1);
     assert_eq!(cluster.finds("--leave shop/x-0"), "");
@@ -147,4 +149,24 @@ fn critical_pods_and_webhook_servers_go_last() {
         "webhooks: [{clientConfig: {service: {namespace: shop, name: hook}}}]",
     );
     assert_eq!(cluster.plan("").pods.iter().map(|entry| entry.rank.stage).collect_vec(), [LAST_STAGE, LAST_STAGE, 0]);
+}
+
+#[test]
+fn the_last_back_end_of_a_webhook_blocks_only_if_pods_cannot_be_created_without_it() {
+    let finds = |policy: &str| {
+        let rule = "{apiGroups: [''], operations: [CREATE], resources: [pods]}";
+        let hook = format!("webhooks: [{{clientConfig: {{service: {{namespace: shop, name: hook}}}}, failurePolicy: {policy}, rules: [{rule}]}}]");
+        let cluster = Cluster::of("ab").workload("StatefulSet", "hook", "a", "", "");
+        cluster.add(|s| &mut s.services, "hook", "spec: {selector: {app: hook}}").add(|s| &mut s.validating_webhooks, "v", &hook).finds("")
+    };
+    assert_eq!(["Fail", "Ignore"].map(finds), ["!outage(hook-0)", "outage(hook-0)"]);
+}
+
+#[test]
+fn a_claim_that_is_being_deleted_blocks_unless_a_pod_elsewhere_keeps_it() {
+    let finds = |nodes| {
+        let cluster = Cluster::of("ab").deployment("web", nodes, "spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: disk}}]}");
+        cluster.add(|s| &mut s.claims, "disk", "metadata: {deletionTimestamp: '2027-01-02T11:00:00Z'}").finds("")
+    };
+    assert_eq!(["a", "ab"].map(|nodes| finds(nodes).contains("!pvc-deleting")), [true, false]);
 }

@@ -10,7 +10,7 @@ fn at(kind: &str, address: &str, ready: &str) -> String {
 }
 
 #[test]
-fn twins_are_named_and_the_stale_one_is_no_room() {
+fn twins_are_named_and_the_stale_one_is_no_destination() {
     let ip = |ready| at("InternalIP", "198.51.100.7", ready);
     let cluster = Cluster::of("b").node("a", &ip("True")).node("old", &ip("Unknown"));
     assert_eq!(cluster.finds(""), "!duplicate-ip");
@@ -37,6 +37,15 @@ fn the_control_plane_keeps_its_majority() {
     assert_eq!(plane("").finds("b"), "!control-plane-node !control-plane-node");
     assert_eq!(plane("spec: {unschedulable: true}").finds(""), "!control-plane-node");
     assert_eq!(Cluster::of("b").node("a", role).finds(""), "control-plane-node");
+}
+
+#[test]
+fn etcd_nodes_have_their_own_quorum_and_one_api_server_is_left() {
+    let role = |name| format!("metadata: {{labels: {{node-role.kubernetes.io/{name}: ''}}}}");
+    let with = |cluster: Cluster, (names, role): (&str, String)| names.chars().fold(cluster, |it, name| it.node(&name.to_string(), &role));
+    let etcd_first = [("abc", role("etcd")), ("de", role("control-plane"))].into_iter().fold(Cluster::of(""), with);
+    assert_eq!(["", "b", "d"].map(|others| etcd_first.finds(others).contains('!')), [false, true, false]);
+    assert_eq!(etcd_first.finds("d e").matches('!').count(), 2);
 }
 
 #[test]

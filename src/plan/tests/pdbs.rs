@@ -36,7 +36,7 @@ fn an_unready_pod_goes_free_only_as_the_server_lets_it() {
     assert_eq!(web("ABc", "maxUnavailable: 1").finds(""), "!pdb-blocked(web-0)");
     assert_eq!(web("ABc", "maxUnavailable: 1, unhealthyPodEvictionPolicy: AlwaysAllow").finds(""), "");
     assert_eq!(web("A", "maxUnavailable: 1").finds(""), "!pdb-blocked(web-0)");
-    web("aBc", "maxUnavailable: 1").says("", "2 of 3 healthy, 2 needed; not ready: web-1");
+    web("aBc", "maxUnavailable: 1").says("", "2 of 3 healthy, maxUnavailable 1; not ready: web-1");
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn a_pod_that_fits_nowhere_never_gives_its_pdb_back() {
     let cluster = |nodes| Cluster::of("ab").deployment("web", nodes, BIG).pdb("web", "maxUnavailable: 1");
     assert!(!cluster("aa").finds("").contains("pdb-blocked"));
     assert_eq!(cluster("aaa").finds("").matches("!pdb-blocked").count(), 1);
-    cluster("aaa").says("", "shut it for good");
+    cluster("aaa").says("", "use it up permanently");
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn an_empty_selector_overlaps_and_a_missing_one_does_not() {
 }
 
 #[test]
-fn a_stray_job_shuts_a_pdb() {
+fn a_stray_job_breaks_a_pdb() {
     let cluster = web("ab", "maxUnavailable: 1").workload("Job", "backup", "c", "", "metadata: {labels: {app: web}}");
     cluster.says("", "also selects backup-0");
 }

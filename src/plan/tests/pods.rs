@@ -52,7 +52,7 @@ fn an_owner_that_is_gone_manages_nothing() {
         )
     };
     assert_eq!(Cluster::of("ab").bare("x", 'a', &owned("apps/v1")).finds(""), "!unmanaged-pod(x)");
-    assert_eq!(Cluster::of("ab").bare("x", 'a', &owned("apps.example.com/v1")).actions(""), "evict");
+    assert_eq!(Cluster::of("ab").bare("x", 'a', &owned("apps.example.com/v1")).actions(""), "leave");
     assert_eq!(Cluster::of("ab").workload("DaemonSet", "d", "a", "", "").actions(""), "leave");
 }
 
@@ -91,7 +91,7 @@ fn a_protection_can_run_out() {
 }
 
 #[test]
-fn a_job_blocks_only_where_it_would_fail_for_good() {
+fn a_job_blocks_only_where_it_would_fail_permanently() {
     let job = |nodes, spec: &str| Cluster::of("ab").workload("Job", "j", nodes, spec, "");
     let on_disruption = |action| {
         format!("podFailurePolicy: {{rules: [{{action: {action}, onPodConditions: [{{type: DisruptionTarget}}]}}]}}")

@@ -14,7 +14,7 @@ fn too_big(name: &str) -> Object {
 }
 
 #[test]
-fn pods_compete_for_the_same_room_and_the_stranded_one_is_not_awaited() {
+fn pods_compete_for_the_same_capacity_and_the_stranded_one_is_not_awaited() {
     let lab = crowded_beside([deployment("big", 3).requesting("cpu", "1500m")], [small_node()]);
     let report = lab.plan("node-a").exits(Exit::Blocked).finds("no-capacity", Blocker, "cpu").report();
     assert_eq!(report.pods().filter(|pod| pod.destination.as_deref() == Some("node-b")).count(), 2);
@@ -34,7 +34,11 @@ fn other_targets_are_capacity_only_when_they_come_back() {
 
 #[test]
 fn an_autoscaler_makes_it_a_warning_and_its_node_is_awaited() {
-    let lab = crowded_beside([too_big("big")], [small_node().labelled("karpenter.sh/nodepool", "default")]);
+    let managed = |node: Object| node.labelled("karpenter.sh/nodepool", "default");
+    let lab = crowded_beside([too_big("big")], [managed(small_node())]);
+    // No node that it could add would be large enough.
+    lab.plan("node-a").exits(Exit::Blocked).finds("no-capacity", Blocker, "shop/big");
+    lab.add([managed(node("node-full")), pod("filler", "node-full").requesting("cpu", "60")]);
     let mut run = lab.drain("node-a").start();
     run.await_until("a pod asks for a node", || lab.pods_of("big").iter().any(Object::is_unschedulable));
     lab.create(node("node-new"));
@@ -44,13 +48,13 @@ fn an_autoscaler_makes_it_a_warning_and_its_node_is_awaited() {
 }
 
 #[test]
-fn preemption_or_a_custom_controller_makes_it_a_warning() {
+fn preemption_blocks_and_names_its_victim_and_a_custom_controller_only_warns() {
     let urgent = deployment("urgent", 1).requesting("cpu", "3").critical();
     let custom = pod("custom", "node-a").requesting("cpu", "8").controlled_by_custom("example.com/v1", "Engine");
     let lab = crowded_beside([urgent, custom], [small_node()]);
     lab.add([pod("filler", "node-b").requesting("cpu", "3")]);
-    let outcome = lab.plan("node-a").exits(Exit::Done);
-    outcome.finds("no-capacity", Warning, "shop/urgent").finds("no-capacity", Warning, "shop/custom");
+    let outcome = lab.plan("node-a").exits(Exit::Blocked);
+    outcome.finds("no-capacity", Blocker, "shop/filler").finds("no-capacity", Warning, "shop/custom");
 }
 
 #[test]
@@ -100,4 +104,25 @@ fn a_template_that_names_the_node_returns_to_it() {
     lab.drain("node-a").exits(Exit::Done);
     lab.safe_drain("node-a --verify").exits(Exit::Done);
     assert!(lab.history().terminations.len() <= 1);
+}
+
+#[test]
+fn a_small_pod_waits_until_a_large_one_has_its_only_place() {
+    let apps = [stateful_set("db", 2).requesting("cpu", "2").starts_in(1.0), deployment("web", 1).requesting("cpu", "500m")];
+    let sized = |name, cpu| node(name).capacity("cpu", cpu);
+    let lab = crowded_beside(apps, [sized("node-b", "2200m"), sized("node-c", "2200m"), sized("node-d", "1")]);
+    lab.drain("node-a --stall-timeout 20s").exits(Exit::Done);
+    assert_eq!(lab.apps_on("node-d"), ["web"]);
+}
+
+#[test]
+fn a_pod_whose_place_is_taken_midway_stays() {
+    let lab = crowded_beside([stateful_set("db", 2).requesting("cpu", "2")], [small_node()]);
+    lab.kubelets().power_off("node-b");
+    let mut run = lab.drain("node-a").start();
+    run.await_until("the first replacement has a node", || lab.apps_on("node-b") == ["db"]);
+    lab.create(pod("newcomer", "node-b").requesting("cpu", "2"));
+    lab.kubelets().power_on("node-b");
+    run.exits(Exit::Incomplete).finds("no-capacity", Blocker, "shop/db-0");
+    assert_eq!(lab.apps_on("node-a"), ["db"]);
 }

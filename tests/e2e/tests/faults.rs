@@ -9,7 +9,7 @@ use lab::*;
 use crate::support::*;
 
 #[track_caller]
-fn assert_finishes_within_budget(lab: &Lab, run: &mut Run) {
+fn assert_finishes_within_pdb(lab: &Lab, run: &mut Run) {
     let_replacements_start(lab);
     run.exits(Exit::Done);
     assert_drained(lab);
@@ -35,7 +35,7 @@ fn is_eviction(_: &Method, uri: &str) -> bool {
 fn the_api_server_restarts() {
     let (lab, mut run) = midway("");
     lab.restart_api_server();
-    assert_finishes_within_budget(&lab, &mut run);
+    assert_finishes_within_pdb(&lab, &mut run);
 }
 
 #[test]
@@ -62,12 +62,12 @@ fn a_server_that_never_answers_is_an_error() {
 
 #[test]
 fn watches_are_dropped() {
-    let lab = budgeted_web();
+    let lab = paced_web();
     let proxy = lab.proxy(|_, _| None);
     hold_replacements(&lab);
     let mut run = start_evicting(&lab, &lab.drain("node-a").kubeconfig(proxy.kubeconfig()));
     proxy.drop_connections();
-    assert_finishes_within_budget(&lab, &mut run);
+    assert_finishes_within_pdb(&lab, &mut run);
 }
 
 #[test]
@@ -91,24 +91,23 @@ fn a_pod_that_went_while_the_watch_was_down_is_seen_to_be_gone() {
     let mut run = start_evicting(&lab, &lab.drain("node-a --force").kubeconfig(proxy.kubeconfig()));
     is_down.store(true, Ordering::Relaxed);
     proxy.drop_connections();
-    lab.call(Method::DELETE, &Kind::Pod.path_of("slow"), Some(&json!({"gracePeriodSeconds": 0})))
-        .expect("delete the pod");
+    stop_at_once(&lab, "slow");
     run.exits(Exit::Done);
 }
 
 #[test]
 fn every_request_is_throttled_once() {
-    let lab = budgeted_web();
+    let lab = paced_web();
     let proxy = spoiling_once(&lab, Fault::Throttle, |_, _| true);
-    assert_finishes_within_budget(&lab, &mut lab.drain("node-a").kubeconfig(proxy.kubeconfig()).start());
+    assert_finishes_within_pdb(&lab, &mut lab.drain("node-a").kubeconfig(proxy.kubeconfig()).start());
 }
 
 #[test]
 fn a_passing_403_or_503_is_not_final() {
     for code in [403, 503] {
-        let lab = budgeted_web();
+        let lab = paced_web();
         let proxy = spoiling_once(&lab, Fault::Refuse(code), is_eviction);
-        assert_finishes_within_budget(&lab, &mut lab.drain("node-a").kubeconfig(proxy.kubeconfig()).start());
+        assert_finishes_within_pdb(&lab, &mut lab.drain("node-a").kubeconfig(proxy.kubeconfig()).start());
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a plan says about pods and nodes. Budgets and capacity have their own topics.
+//! What a plan says about pods and nodes. PDBs and capacity have their own topics.
 
 use lab::Severity::{Blocker, Info, Warning};
 use lab::*;
@@ -13,7 +13,7 @@ fn every_blocker_is_listed_at_once_and_nothing_is_written() {
     let lab = Lab::crowded([
         pod("notebook", "node-a").empty_dir("/home/work"),
         deployment("ledger", 1),
-        budget("ledger").max_unavailable(0),
+        pdb("ledger").max_unavailable(0),
         daemon_set("agent").empty_dir("/data"),
         mirror_pod("proxy", "node-a"),
     ]);
@@ -105,15 +105,15 @@ fn a_pod_whose_built_in_controller_is_gone_is_unmanaged() {
     }
     let outcome = lab.plan("node-a").exits(Exit::Blocked).finds("unmanaged-pod", Blocker, "shop/daemon");
     assert_eq!(blocked_apps(&outcome), ["daemon", "replica"]);
-    assert_eq!(outcome.report().pod("shop/lookalike").action, Action::Evict);
+    assert_eq!(outcome.report().pod("shop/lookalike").action, Action::Leave);
 }
 
 #[test]
 fn a_finished_pod_never_blocks_and_is_removed() {
     let lab = Lab::crowded([
         pod("done", "node-a").empty_dir("/data").pod_annotation(DO_NOT_DISRUPT, "true"),
-        budget("done").min_available(1),
-        budget("again").selecting("done").min_available(1),
+        pdb("done").min_available(1),
+        pdb("again").selecting("done").min_available(1),
     ]);
     lab.kubelets().finish(&only_pod(&lab, "done"));
     lab.drain("node-a").exits(Exit::Done);

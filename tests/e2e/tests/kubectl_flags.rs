@@ -30,11 +30,11 @@ fn a_grace_period_of_zero_is_never_a_force_deletion() {
 }
 
 #[test]
-fn disabling_eviction_bypasses_budgets() {
+fn disabling_eviction_bypasses_pdbs() {
     let lab = Lab::crowded([
         stateful_set("db", 2),
-        budget("db").max_unavailable(0),
-        budget("again").selecting("db").max_unavailable(0),
+        pdb("db").max_unavailable(0),
+        pdb("again").selecting("db").max_unavailable(0),
     ]);
     lab.drain("node-a --disable-eviction").exits(Exit::Done);
     assert_drained(&lab);
@@ -44,7 +44,7 @@ fn disabling_eviction_bypasses_budgets() {
 
 #[test]
 fn pods_outside_the_selector_are_left_unjudged() {
-    let lab = Lab::crowded([deployment("web", 2), pod("bare", "node-a"), budget("bare").min_available(1)]);
+    let lab = Lab::crowded([deployment("web", 2), pod("bare", "node-a"), pdb("bare").min_available(1)]);
     let report = lab.drain("node-a --pod-selector 'app notin (bare)'").exits(Exit::Done).report();
     assert_eq!(report.pod("shop/bare").action, Action::Leave);
     assert!(!report.findings.iter().any(|finding| finding.mentions("shop/bare")));

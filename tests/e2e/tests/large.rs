@@ -11,8 +11,8 @@ fn a_partial_read_gives_the_plan_of_a_full_one_and_carries_a_drain() {
     let lab = Lab::start().unwrap();
     let big = |object: Object| object.requesting("cpu", "3");
     lab.add([node("node-a"), big(deployment("big", 2)), deployment("single", 1), stateful_set("db", 2)]);
-    lab.add([budget("db").max_unavailable(1)]);
-    // Only the last of these has room, and for only one of the big pods.
+    lab.add([pdb("db").max_unavailable(1)]);
+    // Only the last of these has capacity, and for only one of the big pods.
     let others: Vec<_> = (10..40).map(|number| format!("node-{number}")).collect();
     lab.add(others.iter().map(|name| node(name).capacity("cpu", "4")));
     lab.add(others[..others.len() - 1].iter().map(|name| big(pod(&format!("on-{name}"), name))));

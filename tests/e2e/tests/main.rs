@@ -1,9 +1,11 @@
 //! The built plugin against a real control plane: one module for each topic.
 
-mod budgets;
+
 mod capacity;
 mod connection;
 mod consent;
+mod counting;
+mod deadline;
 mod differential;
 mod dumps;
 mod ecosystem;
@@ -13,8 +15,10 @@ mod incidents;
 mod install;
 mod kubectl_flags;
 mod large;
+mod losses;
 mod output;
 mod pace;
+mod pdbs;
 mod recipes;
 mod record;
 mod rights;
@@ -25,4 +29,5 @@ mod surge;
 mod surprises;
 mod targets;
 mod the_lab;
+mod traffic;
 mod turns;

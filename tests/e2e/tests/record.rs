@@ -68,9 +68,8 @@ fn a_record_from_a_later_release_is_not_overwritten() {
         "node-a",
         json!({"metadata": {"annotations": {RECORD: future}}, "spec": {"unschedulable": true}}),
     );
-    for mode in ["", "--restore", "--verify"] {
-        let outcome = lab.drain("node-a").args(mode).start().finish_within(PATIENCE);
-        assert!(!outcome.status.success(), "{outcome}");
+    for (mode, exit) in [("", Exit::Blocked), ("--restore", Exit::Error), ("--verify", Exit::Incomplete)] {
+        lab.drain("node-a").args(mode).exits(exit);
     }
     assert_eq!(lab.get(Kind::Node, "node-a").annotation(RECORD), Some(future));
 }

@@ -25,7 +25,7 @@ fn varied() -> Lab {
     let workloads = [
         deployment("single", 1),
         deployment("web", 2),
-        budget("web").max_unavailable(1),
+        pdb("web").max_unavailable(1),
         stateful_set("db", 1).claiming("disk"),
         daemon_set("agent"),
         job("batch"),

@@ -30,15 +30,17 @@ pub fn let_replacements_start(lab: &Lab) {
 
 /// A drain of four `web` pods that has evicted one, and waits for its held replacement.
 pub fn midway(arguments: &str) -> (Lab, Run) {
-    let lab = budgeted_web();
+    let lab = paced_web();
     hold_replacements(&lab);
     let run = start_evicting(&lab, &lab.drain("node-a").args(arguments));
     (lab, run)
 }
 
+pub use self::paced_web as budgeted_web;
+
 /// Four pods of `web` on `node-a`, of which one may be down.
-pub fn budgeted_web() -> Lab {
-    Lab::crowded([deployment("web", 4), budget("web").max_unavailable(1)])
+pub fn paced_web() -> Lab {
+    Lab::crowded([deployment("web", 4), pdb("web").max_unavailable(1)])
 }
 
 /// Starts a drain, and returns once it has evicted a pod.
@@ -58,6 +60,11 @@ pub fn mid_surge(arguments: &str) -> (Lab, Run) {
         lab.pods_of("single").len() == 2 && lab.list(Kind::ReplicaSet)[0]["status"]["readyReplicas"].is_null()
     });
     (lab, run)
+}
+
+/// Ends a pod that is slow to stop.
+pub fn stop_at_once(lab: &Lab, pod: &str) {
+    lab.call(Method::DELETE, &Kind::Pod.path_of(pod), Some(&json!({"gracePeriodSeconds": 0}))).expect("delete the pod");
 }
 
 pub fn only_pod(lab: &Lab, app: &str) -> Object {

@@ -4,8 +4,8 @@ use lab::*;
 
 use crate::support::*;
 
-fn shut(app: &str) -> Object {
-    budget(app).max_unavailable(0)
+fn allowing_none(app: &str) -> Object {
+    pdb(app).max_unavailable(0)
 }
 
 fn pod_template_hash(lab: &Lab, app: &str) -> serde_json::Value {
@@ -35,21 +35,21 @@ fn by_default_only_a_deployment_that_would_go_dark_is_surged() {
 }
 
 #[test]
-fn the_flag_opens_every_form_of_shut_budget() {
+fn the_flag_opens_every_form_of_blocking_pdb() {
     let scaler = object(Kind::HorizontalPodAutoscaler, "scaled").spec(json!({
         "maxReplicas": 1,
         "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "scaled"},
     }));
     let apps = [("count", 1), ("zero", 2), ("percent", 1), ("scaled", 1)];
-    let budgets = [
-        budget("count").min_available(1),
-        shut("zero"),
-        budget("percent").min_available("100%"),
-        shut("scaled"),
+    let pdbs = [
+        pdb("count").min_available(1),
+        allowing_none("zero"),
+        pdb("percent").min_available("100%"),
+        allowing_none("scaled"),
         scaler,
     ];
     let lab =
-        Lab::crowded(apps.map(|(app, replicas)| deployment(app, replicas).starts_in(0.5)).into_iter().chain(budgets));
+        Lab::crowded(apps.map(|(app, replicas)| deployment(app, replicas).starts_in(0.5)).into_iter().chain(pdbs));
     lab.plan("node-a").exits(Exit::Blocked).finds("pdb-blocked", Severity::Blocker, "--surge");
     lab.drain("node-a --surge").exits(Exit::Done);
     assert_drained(&lab);
@@ -61,7 +61,7 @@ fn the_flag_opens_every_form_of_shut_budget() {
 
 #[test]
 fn the_flag_moves_as_many_more_as_max_surge_allows() {
-    let lab = Lab::crowded([deployment("web", 6).rolling(3, 1), budget("web").max_unavailable(1)]);
+    let lab = Lab::crowded([deployment("web", 6).rolling(3, 1), pdb("web").max_unavailable(1)]);
     hold_replacements(&lab);
     let mut run = lab.drain("node-a --surge").start();
     let moving = || lab.pods_of("web").iter().filter(|pod| pod.node_name() != Some("node-a")).count();
@@ -112,9 +112,9 @@ fn a_full_quota_or_a_rollout_rules_it_out() {
     lab.create(object(Kind::ResourceQuota, "tight/pods").spec(json!({"hard": {"pods": "1"}})));
     wait_until("the quota's usage", || lab.get(Kind::ResourceQuota, "tight/pods")["status"]["used"]["pods"] == "1");
     start_bad_rollout(&lab, "rolling");
-    let outcome = lab.plan("node-a").exits(Exit::Done);
+    let outcome = lab.plan("node-a").exits(Exit::Blocked);
     assert!(outcome.report().pods().all(|pod| pod.action == Action::Evict));
-    outcome.finds("outage", Severity::Warning, "ResourceQuota").finds("outage", Severity::Warning, "shop/rolling");
+    outcome.finds("outage", Severity::Warning, "ResourceQuota").finds("outage", Severity::Blocker, "shop/rolling");
 }
 
 #[test]
@@ -213,7 +213,7 @@ fn a_released_pod_goes_with_its_deployment() {
 }
 
 #[test]
-fn a_shared_budget_that_loosens_does_not_take_the_only_pod() {
+fn a_shared_pdb_that_loosens_does_not_take_the_only_pod() {
     let team = |app| deployment(app, 1).pod_label("team", "shop");
     let shared = object(Kind::PodDisruptionBudget, "team").spec(json!({"selector": {"matchLabels": {"team": "shop"}}}));
     let lab = Lab::crowded([team("one").starts_in(1.0), team("two").starts_in(1.0), shared.max_unavailable(0)]);
@@ -233,4 +233,25 @@ fn a_replica_set_that_cannot_create_the_replacement_ends_it_early() {
     lab.drain("node-a").exits(Exit::Incomplete).says("cpu");
     assert_as_declared(&lab, "single");
     assert_no_outage(&lab);
+}
+
+#[test]
+fn a_refused_release_names_the_flag_that_goes_on() {
+    let lab = Lab::crowded([deployment("single", 1)]);
+    let _guard = lab.webhook("UPDATE", "pods", |_| Some((403, "pods must not be changed")));
+    let way_out = "--no-surge=shop/deployment/single";
+    lab.drain("node-a").exits(Exit::Incomplete).says(way_out);
+    lab.drain("node-a").args(way_out).exits(Exit::Done);
+}
+
+#[test]
+fn one_interrupt_undoes_many_surges_from_far_away() {
+    let lab = Lab::crowded((0..40).map(|number| deployment(&format!("app{number}"), 1)));
+    hold_replacements(&lab);
+    let link = lab.slow_link(std::time::Duration::from_millis(200));
+    let released = || lab.try_list(Kind::Pod, "labelSelector=safe-drain/released").expect("list pods").len();
+    let mut run = lab.drain("node-a").kubeconfig(link.kubeconfig()).start();
+    run.await_until("every pod is released", || released() == 40).signal(Signal::INT);
+    run.exits(Exit::Interrupted);
+    assert_eq!(released(), 0);
 }

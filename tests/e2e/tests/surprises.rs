@@ -115,7 +115,7 @@ fn a_pod_whose_destination_drops_out_is_judged_again() {
         if lost.len() > 1 {
             run.await_output("no-capacity");
         }
-        lab.call(Method::DELETE, &Kind::Pod.path_of("slow"), Some(&json!({"gracePeriodSeconds": 0}))).expect("delete");
+        stop_at_once(&lab, "slow");
         run.exits(exit);
         assert_eq!(lab.apps_on("node-a").len(), lost.len() - 1);
     }
@@ -132,7 +132,7 @@ fn a_cordon_set_after_an_uncordon_is_not_ours_to_lift() {
 }
 
 #[test]
-fn a_roll_resumes_where_the_failed_node_is_the_only_room() {
+fn a_roll_resumes_where_the_failed_node_is_the_only_destination() {
     let lab = Lab::with([node("node-a"), node("node-b"), deployment("web", 2)]);
     let roll = lab.drain("node-a node-b -- test -e fixed");
     roll.exits(Exit::Incomplete);

@@ -96,11 +96,11 @@ impl Lab {
     /// Creates the objects, those that others depend on first, and waits for the cluster to settle.
     #[track_caller]
     pub fn add(&self, objects: impl IntoIterator<Item = Object>) {
-        let (mut grounds, mut workloads, mut budgets) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut grounds, mut workloads, mut pdbs) = (Vec::new(), Vec::new(), Vec::new());
         for object in objects {
             match object.kind() {
                 Kind::Namespace => drop(self.create(object)),
-                Kind::PodDisruptionBudget => budgets.push(object),
+                Kind::PodDisruptionBudget => pdbs.push(object),
                 kind if kind > Kind::Pod => grounds.push(object),
                 _ => workloads.push(object),
             }
@@ -110,8 +110,8 @@ impl Lab {
         }
         self.create_all(workloads);
         self.settle();
-        // A pod's events refresh only one of its budgets, so they come when the pods are at rest.
-        if !self.create_all(budgets).is_empty() {
+        // A pod's events refresh only one of its PDBs, so they come when the pods are at rest.
+        if !self.create_all(pdbs).is_empty() {
             self.settle();
         }
     }

@@ -4,7 +4,7 @@
 //! ```
 //! use lab::*;
 //!
-//! let lab = Lab::crowded([deployment("web", 3).starts_in(1.0), budget("web").max_unavailable(1)]);
+//! let lab = Lab::crowded([deployment("web", 3).starts_in(1.0), pdb("web").max_unavailable(1)]);
 //! lab.drain("node-a").exits(Exit::Done).finds("pdb-paced", Severity::Info, "shop/web");
 //! assert_eq!(lab.history().fewest_ready("web"), 2);
 //! ```

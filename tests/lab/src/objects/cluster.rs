@@ -1,4 +1,4 @@
-//! Nodes, namespaces, budgets and services.
+//! Nodes, namespaces, PDBs and services.
 
 use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{HOSTNAME, Object, object};
 use crate::kind::Kind;
 
-/// A roomy, Ready node with an address of its own.
+/// A large, Ready node with an address of its own.
 pub fn node(name: &str) -> Object {
     static NEXT_ADDRESS: AtomicU32 = AtomicU32::new(Ipv4Addr::new(198, 18, 0, 1).to_bits());
     let address = Ipv4Addr::from_bits(NEXT_ADDRESS.fetch_add(1, Ordering::Relaxed));
@@ -29,12 +29,14 @@ pub fn namespace(name: &str) -> Object {
     object(Kind::Namespace, name)
 }
 
-/// A budget for the app of the same name.
-pub fn budget(id: &str) -> Object {
-    let budget = object(Kind::PodDisruptionBudget, id);
-    let app = budget.name().to_owned();
-    budget.selecting(&app)
+/// A PodDisruptionBudget for the app of the same name.
+pub fn pdb(id: &str) -> Object {
+    let pdb = object(Kind::PodDisruptionBudget, id);
+    let app = pdb.name().to_owned();
+    pdb.selecting(&app)
 }
+
+pub use self::pdb as budget;
 
 /// A headless Service for the app of the same name.
 pub fn service(id: &str) -> Object {

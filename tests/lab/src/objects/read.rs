@@ -78,7 +78,7 @@ impl Object {
         self["metadata"]["deletionTimestamp"].is_string()
     }
 
-    /// Ready and not terminating, as budgets count it.
+    /// Ready and not terminating, as PDBs count it.
     pub fn is_ready(&self) -> bool {
         self.condition("Ready")["status"] == "True" && !self.is_terminating()
     }

@@ -34,7 +34,10 @@ pub struct NodeReport {
 pub struct PodReport {
     pub pod: String,
     pub action: Action,
+    pub step: Option<u32>,
     pub destination: Option<String>,
+    #[serde(rename = "movedTo")]
+    pub moved_to: Option<String>,
     pub outcome: Option<String>,
 }
 
