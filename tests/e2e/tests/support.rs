@@ -36,8 +36,6 @@ pub fn midway(arguments: &str) -> (Lab, Run) {
     (lab, run)
 }
 
-pub use self::paced_web as budgeted_web;
-
 /// Four pods of `web` on `node-a`, of which one may be down.
 pub fn paced_web() -> Lab {
     Lab::crowded([deployment("web", 4), pdb("web").max_unavailable(1)])

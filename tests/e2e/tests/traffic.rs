@@ -130,7 +130,7 @@ fn a_pod_whose_eviction_is_refused_returns_and_is_not_marked_again_and_again() {
     });
     let mut run = lab.drain("node-a --traffic-delay 1s").start();
     let refusals = || lab.evictions().iter().filter(|request| !request.uri.contains("dryRun")).count();
-    run.await_output("back in its Services").await_until("it has tried several times", || refusals() >= 6);
+    run.await_output("back in its Services").await_until("it has tried several times", || refusals() >= 10);
     assert_eq!(lab.history().ready_now("web"), 2);
     is_frozen.store(false, Ordering::Relaxed);
     run.exits(Exit::Done).finds("drops-requests", Warning, "shop/web");

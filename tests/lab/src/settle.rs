@@ -11,7 +11,7 @@ use crate::kubelets::{NEVER, START_ANNOTATION};
 use crate::objects::Object;
 use crate::wait::{PATIENCE, poll};
 
-const OWNERS_AND_BUDGETS: [Kind; 7] = [
+const OWNERS_AND_PDBS: [Kind; 7] = [
     Kind::Deployment,
     Kind::ReplicaSet,
     Kind::ReplicationController,
@@ -44,7 +44,7 @@ impl Lab {
         }
         let nodes = self.list(Kind::Node);
         let kinds = self.created_kinds();
-        let present = OWNERS_AND_BUDGETS.into_iter().filter(|kind| kinds.contains(kind));
+        let present = OWNERS_AND_PDBS.into_iter().filter(|kind| kinds.contains(kind));
         present.flat_map(|kind| self.list(kind)).find(|object| !is_current(object, &selected(object, &pods), &nodes))
     }
 

@@ -34,7 +34,7 @@ impl Object {
     }
 
     /// Resource versions are etcd revisions here, so they can be compared.
-    pub(crate) fn revision(&self) -> u64 {
+    pub(crate) fn resource_version(&self) -> u64 {
         self["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
     }
 
