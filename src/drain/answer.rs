@@ -6,7 +6,7 @@ use super::eviction::{self, SLOW_RETRY};
 use super::tracked::{Phase, Refused, Sent, Wait};
 use super::{Answer, Command, Drain, Outcome, Refusal, Refuser, Request, after, surge};
 use crate::event::{Event, EventKind};
-use crate::plan::{Action, Code, Finding, Inputs, Role, Severity, Stay, Traffic};
+use crate::plan::{Action, Inputs, Role, Stay};
 use crate::snapshot::Pod;
 use crate::text::span;
 
@@ -14,9 +14,6 @@ const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
 /// A restarting server denies everything for a moment, so one denial is not final.
 const MOST_DENIALS: u32 = 6;
-/// The kubelet lifts the mark every 10 s, so a wait that began anew each time must be shorter than that.
-const LONGEST_RENEWED_DELAY: Duration = Duration::from_secs(5);
-
 impl Drain {
     pub fn answer(&mut self, inputs: Inputs<'_>, command: Command, answer: Answer) {
         match command {
@@ -34,6 +31,8 @@ impl Drain {
         }
         let is_evicted = matches!((&answer, &sent.request), (Answer::Evicted, _) | (Answer::Done, Request::Evict(_)));
         let is_denied = tracked.refused.as_ref().is_some_and(|refused| refused.in_a_row >= MOST_DENIALS);
+        // On a node that dies regardless, no pod is given up on: it is still told to stop when it is due.
+        let is_dying = self.manner.deadline.is_some();
         let (kind, message) = match (answer, &sent.request, tracked.phase.clone()) {
             (_, request, phase) if is_evicted => {
                 tracked.phase = match phase {
@@ -45,7 +44,10 @@ impl Drain {
                 (EventKind::Evicted, if is_deleted { "deleted" } else { "evicted" }.to_owned())
             }
             (_, _, Phase::Ended(_) | Phase::Stopping { .. }) => return,
-            (Answer::Refused(refusal), request, _) if refusal.by == Refuser::Authorizer && is_denied => {
+            (Answer::Failed(cause), ..) if is_dying => {
+                return self.refused(inputs, pod, sent, Refusal::new(Refuser::Admission, cause));
+            }
+            (Answer::Refused(refusal), request, _) if refusal.by == Refuser::Authorizer && is_denied && !is_dying => {
                 let way_out =
                     matches!(request, Request::Release(..)).then(|| format!("; {}", surge::way_out(&tracked.plan)));
                 return self.end(inputs, pod.uid(), Outcome::Failed(refusal.message + &way_out.unwrap_or_default()));
@@ -68,9 +70,7 @@ impl Drain {
                 (EventKind::Released, "released; it serves until its replacement is ready".into())
             }
             (_, Request::LeaveServices(_), Phase::OutOfService { until }) => {
-                let renewed = after(inputs.now, inputs.settings.traffic_delay.min(LONGEST_RENEWED_DELAY));
-                (tracked.phase, tracked.refused) = (Phase::OutOfService { until: until.max(renewed) }, None);
-                return;
+                return self.renewed_mark(inputs, pod, until);
             }
             (_, Request::LeaveServices(_), _) => {
                 let delay = inputs.settings.traffic_delay;
@@ -109,20 +109,6 @@ impl Drain {
         self.events.push(outcome.event(pod));
     }
 
-    fn go_on_unmarked(&mut self, inputs: Inputs<'_>, pod: &Pod, cause: &str) {
-        let Some(tracked) = self.pods.get_mut(pod.uid()) else { return };
-        tracked.plan.traffic = Traffic::Pauses;
-        tracked.reset(inputs);
-        let message = format!("It could not be taken out of its Services first: {cause}.");
-        let mut finding = Finding::new(Code::DropsRequests, Severity::Warning, message).about(&tracked.plan);
-        inputs.settings.policy.apply([&mut finding]);
-        match finding.is_open() {
-            true => self.end(inputs, pod.uid(), Outcome::Failed(finding.brief())),
-            false => self.events.push(Event::on_pod(EventKind::Notice, pod, finding.brief())),
-        }
-        finding.put_in(&mut self.findings);
-    }
-
     fn refused(&mut self, inputs: Inputs<'_>, pod: &Pod, sent: Sent, refusal: Refusal) {
         if refusal.by == Refuser::Pdb {
             self.hush_pdbs(inputs, pod);
@@ -150,10 +136,8 @@ impl Drain {
         if refusal.webhook().is_some() {
             tracked.webhook_answer.get_or_insert_with(|| refusal.message.clone());
         }
-        // What admits the dry run and refuses the eviction would have the pod leave its Services again and again.
-        if is_eviction && refusal.by == Refuser::Admission && tracked.plan.traffic == Traffic::LeavesFirst {
-            tracked.plan.traffic = Traffic::Pauses;
-        }
+        let has_wasted_mark =
+            is_eviction && pod.is_out_of_service() && matches!(refusal.by, Refuser::Admission | Refuser::Pdb);
         if refusal.by == Refuser::Outdated {
             tracked.wait = Some((Wait::NewPlan, inputs.now));
         }
@@ -164,13 +148,18 @@ impl Drain {
             Refuser::Authorizer | Refuser::Throttle => was_in_doubt,
             _ => false,
         };
+        let was_due =
+            self.manner.deadline.is_some_and(|deadline| is_eviction && deadline.eviction(inputs, pod).is_some());
         let (retry_at, versions) = (after(inputs.now, delay), sent.versions);
-        tracked.refused = Some(Refused { refusal, in_a_row, retry_at, versions, may_have_passed });
+        tracked.refused = Some(Refused { refusal, in_a_row, retry_at, versions, may_have_passed, was_due });
         if tracked.is_failing() {
             tracked.refused.iter_mut().for_each(|refused| refused.may_have_passed = false);
         }
         if tracked.phase == Phase::InPlace {
             tracked.reset(inputs);
+        }
+        if has_wasted_mark {
+            self.wasted_mark(inputs, pod, "its eviction passes the dry run, and is then refused");
         }
     }
 }

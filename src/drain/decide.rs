@@ -7,10 +7,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::tracked::{Phase, Sent, Tracked, Wait};
-use super::{Command, Consistency, Drain, Outcome, Refuser, Request, eviction, surge};
+use super::{Command, Consistency, Drain, Outcome, Request, eviction, surge};
 use crate::event::{Event, EventKind};
 use crate::plan::ledger::{self, Ledger, Move, Next, Progress, Reason};
-use crate::plan::{self, Action, Census, Code, Inputs, Role, Stay, Traffic, rules};
+use crate::plan::{self, Action, Census, Code, Inputs, Role, Stay, rules};
 use crate::snapshot::{Key, Pod, Str, WorkloadId};
 use crate::text::elapsed;
 
@@ -196,13 +196,14 @@ impl<'a> Pass<'a> {
                 return Decision::End(Outcome::Unconfirmed("it is not waited for".into()));
             }
             (Phase::HandingBack(_), _) => self.unless_refused(pod, Request::HandBack),
-            _ if self.is_due(pod) => self.evict(pod),
+            (_, next) if self.is_due(pod) => self.when_due(pod, &next),
             (Phase::OutOfService { until }, next) => self.while_out_of_service(pod, *until, &next),
             (_, next) => self.obstacle(pod).unwrap_or_else(|| self.follow_ledger(pod, next)),
         };
         let is_recorded = self.drain.nodes.get(pod.pod().node()).is_none_or(|node| node.is_recorded());
         match decision {
             Decision::Send(Request::ReturnToServices | Request::LeaveServices(None)) => decision,
+            Decision::Send(_) if self.free_slots > 0 && self.is_due(pod) => decision,
             Decision::Send(_) if self.free_slots == 0 || !is_recorded => Decision::Wait(Wait::Ledger(Reason::Turn)),
             Decision::Send(Request::HandBack) => decision,
             Decision::Send(_) if self.has_news(pod) => self.turn_back(pod, Wait::NewPlan),
@@ -231,7 +232,7 @@ impl<'a> Pass<'a> {
     }
 
     /// What holds a pod whatever the ledger says.
-    fn obstacle(&self, pod: &Tracked) -> Option<Decision> {
+    pub(super) fn obstacle(&self, pod: &Tracked) -> Option<Decision> {
         let node = pod.pod().node();
         let holds_up_the_node =
             |other: &Tracked| other.pod().node() == node && other.hold() == Some(ledger::Hold::Blocked);
@@ -260,9 +261,7 @@ impl<'a> Pass<'a> {
         match next {
             Next::Go(Move::SwitchOff) => Decision::Stay,
             Next::Go(Move::Surge) => self.release(pod),
-            Next::Go(_) if pod.plan.moves() && pod.plan.is_unmanaged && pod.manifest.is_none() => {
-                self.unless_refused(pod, Request::SaveManifest)
-            }
+            Next::Go(_) if pod.lacks_manifest() => self.unless_refused(pod, Request::SaveManifest),
             Next::Go(Move::LeaveServices) => self.ask_pdbs(pod, Request::LeaveServices(Some(self.eviction(pod)))),
             Next::Go(Move::Evict) if self.must_pause(pod) => Decision::Wait(Wait::Proxies),
             Next::Go(Move::Evict) => self.evict(pod),
@@ -282,36 +281,6 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn while_out_of_service(&self, pod: &Tracked, until: Timestamp, next: &Next) -> Decision {
-        let was_refused =
-            pod.refused.as_ref().is_some_and(|it| it.refusal.by != Refuser::Conflict && !it.may_have_passed);
-        let may_go = *next == Next::Go(Move::Evict) && !was_refused && self.obstacle(pod).is_none();
-        match (may_go, pod.pod().is_out_of_service()) {
-            (false, true) => Decision::Send(Request::ReturnToServices),
-            (false, false) => Decision::Reset,
-            // The kubelet lifts the mark on its own tick.
-            (true, false) => self.unless_refused(pod, Request::LeaveServices(None)),
-            (true, true) if self.inputs.now < until => Decision::Wait(Wait::Proxies),
-            (true, true) => self.evict(pod),
-        }
-    }
-
-    /// A pod that cannot leave its Services first at least lets the proxies learn of the last replacement.
-    fn must_pause(&self, pod: &Tracked) -> bool {
-        let has_new_sibling =
-            || self.drain.pods.values().any(|it| it.plan.workload == pod.plan.workload && it.began.is_some());
-        let paused = pod
-            .wait
-            .as_ref()
-            .filter(|(wait, _)| *wait == Wait::Proxies)
-            .map(|(_, since)| elapsed(*since, self.inputs.now));
-        pod.plan.traffic == Traffic::Pauses
-            && pod.pod().is_ready()
-            && pod.refused.is_none()
-            && paused.unwrap_or_default() < self.inputs.settings.traffic_delay
-            && has_new_sibling()
-    }
-
     fn release(&self, pod: &Tracked) -> Decision {
         let is_up = |member: &Pod| {
             self.inputs.health(member).is_up()
@@ -325,10 +294,10 @@ impl<'a> Pass<'a> {
             surge::note_for(self.inputs, &pod.plan, &self.drain.names, is_up)
                 .ok_or(plan::surge::Refusal::NotADeployment)
         });
-        // The counts in the note must include every earlier release, so those of one workload go one by one.
 
         match note {
             Err(refusal) => Decision::Wait(Wait::CannotSurge(refusal)),
+            // The counts in the note must include every earlier release, so those of one workload go one by one.
             Ok(_) if self.asking.contains(&pod.plan.workload) => Decision::Wait(Wait::Ledger(Reason::Turn)),
             Ok(note) => self.unless_refused(pod, Request::Release(self.eviction(pod), pod.plan.workload.clone(), note)),
         }
@@ -336,8 +305,7 @@ impl<'a> Pass<'a> {
 
     fn await_replacement(&self, pod: &Tracked) -> Decision {
         let waiting = Wait::Ledger(Reason::Replacement);
-        let waited =
-            pod.wait.as_ref().filter(|(wait, _)| *wait == waiting).map(|(_, since)| elapsed(*since, self.inputs.now));
+        let waited = pod.waited_for(&waiting, self.inputs.now);
         let has_returned = |other: &Tracked| {
             other.plan.workload == pod.plan.workload
                 && other.plan.role == Role::Stay(Stay::Returned)
@@ -350,7 +318,7 @@ impl<'a> Pass<'a> {
             _ if self.drain.pods.values().any(has_returned) => {
                 Decision::GiveUp(Outcome::Left(Stay::Returned.to_string()))
             }
-            Err(surge::NotYet::Hopeless(cause)) if waited >= Some(FAILURE_PATIENCE) => {
+            Err(surge::NotYet::Hopeless(cause)) if waited >= FAILURE_PATIENCE => {
                 let way_out = surge::way_out(&pod.plan);
                 Decision::GiveUp(Outcome::Failed(format!("its replacement cannot start: {cause}; {way_out}")))
             }

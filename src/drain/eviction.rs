@@ -12,7 +12,6 @@ use crate::plan::Inputs;
 use crate::plan::ledger::{PdbRef, Reason};
 use crate::plan::operators::{self, Keeper};
 use crate::snapshot::{Key, Node, Pdb, Pod};
-use crate::text::elapsed;
 
 /// A watched PDB tells when it opens, so this is only a safety net.
 pub const SLOW_RETRY: Duration = Duration::from_secs(20);
@@ -57,20 +56,10 @@ impl Drain {
 }
 
 impl Pass<'_> {
-    /// Whether the node dies so soon that the pod must be told to stop now, to have its grace period.
-    pub(super) fn is_due(&self, pod: &Tracked) -> bool {
-        let grace = self.inputs.settings.grace_seconds.unwrap_or(pod.pod().spec.grace_seconds());
-        let deadline = self.drain.manner.deadline.filter(|_| pod.plan.role.is_work());
-        let is_saved = !(pod.plan.moves() && pod.plan.is_unmanaged) || pod.manifest.is_some() || pod.refused.is_some();
-        is_saved
-            && deadline.is_some_and(|deadline| elapsed(self.inputs.now, deadline.stop_by) <= Duration::from_secs(grace))
-    }
-
     pub(super) fn eviction(&self, pod: &Tracked) -> Eviction {
         let (inputs, own) = (self.inputs, pod.pod());
-        if let Some(deadline) = self.drain.manner.deadline.filter(|_| self.is_due(pod)) {
-            let grace_seconds = Some(elapsed(inputs.now, deadline.stop_by).as_secs());
-            return Eviction { by_deletion: deadline.deletes, grace_seconds, ..Eviction::default() };
+        if let Some(eviction) = self.due_eviction(pod) {
+            return eviction;
         }
         let claims = inputs.snapshot.claims_of(own).filter(|claim| pod.plan.moves() && !claim.metadata.is_deleting());
         let lenient =
@@ -135,11 +124,11 @@ impl Pass<'_> {
     }
 
     pub(super) fn unless_refused(&self, pod: &Tracked, request: Request) -> Decision {
-        let is_due = |refused: &Refused| {
+        let is_time = |refused: &Refused| {
             self.inputs.now >= refused.retry_at
                 || (refused.refusal.by.follows_state() && refused.versions != versions(self.inputs, pod.pod()))
-                || matches!(&request, Request::Evict(eviction) if eviction.by_deletion && refused.refusal.by.follows_state() && self.is_due(pod))
+                || (!refused.was_due && self.is_due(pod))
         };
-        if pod.refused.as_ref().is_none_or(is_due) { Decision::Send(request) } else { Decision::Wait(Wait::Refused) }
+        if pod.refused.as_ref().is_none_or(is_time) { Decision::Send(request) } else { Decision::Wait(Wait::Refused) }
     }
 }

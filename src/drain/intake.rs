@@ -147,6 +147,7 @@ impl Drain {
         };
         self.findings.retain(|finding| !is_replanned(finding));
         self.findings.extend(plan.findings.iter().filter(|finding| is_replanned(finding)).cloned());
+        self.pods.values_mut().for_each(|pod| pod.heed_unmarkable(&mut self.findings));
         self.update_records(inputs);
     }
 

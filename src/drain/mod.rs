@@ -4,6 +4,7 @@
 mod answer;
 pub mod comeback;
 pub mod completion;
+mod deadline;
 mod decide;
 mod eviction;
 mod explain;
@@ -15,6 +16,7 @@ mod request;
 mod requeue;
 pub mod surge;
 mod tracked;
+mod traffic;
 pub mod verdict;
 pub mod verify;
 
@@ -29,6 +31,7 @@ use crate::plan::{Baseline, Census, Finding, Inputs};
 use crate::snapshot::{Key, Str, WorkloadId};
 
 use completion::{Awaits, Outstanding};
+pub use deadline::Deadline;
 use eviction::PdbState;
 use records::NodeState;
 pub use request::*;
@@ -70,15 +73,6 @@ pub struct Manner {
     /// A node is on its way back, which may clear a blocker, so a blocked pod does not end its node yet.
     pub expects_relief: bool,
     pub deadline: Option<Deadline>,
-}
-
-/// When the nodes die, whatever the drain does.
-#[derive(Clone, Copy, Debug)]
-pub struct Deadline {
-    /// Every pod is to have stopped by then.
-    pub stop_by: Timestamp,
-    /// A pod whose time has come is deleted, past its PDB.
-    pub deletes: bool,
 }
 
 #[derive(Default)]
@@ -141,12 +135,12 @@ impl Drain {
 
     fn settled_nodes(&self, now: Timestamp) -> Vec<(Str, Ending)> {
         let mut busy: HashSet<_> = self.outstanding.iter().map(|(item, _)| &item.node).collect();
-        let mut stuck = HashSet::new();
+        let (mut stuck, may_yet_go) = (HashSet::new(), self.manner.expects_relief || self.manner.deadline.is_some());
         for pod in self.pods.values() {
             match pod.outcome() {
                 Some(outcome) if outcome.is_success() => {}
                 Some(_) => drop(stuck.insert(pod.pod().node())),
-                None if pod.is_blocked() && !self.manner.expects_relief => drop(stuck.insert(pod.pod().node())),
+                None if pod.is_blocked() && !may_yet_go => drop(stuck.insert(pod.pod().node())),
                 None => drop(busy.insert(pod.pod().node())),
             }
         }
@@ -229,3 +223,6 @@ impl Drain {
         })
     }
 }
+
+#[cfg(test)]
+mod simulation;

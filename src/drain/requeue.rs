@@ -17,7 +17,7 @@ use crate::placement::AffinityTerms;
 use crate::plan::Inputs;
 use crate::snapshot::{Pod, Snapshot, WorkloadId};
 
-/// The refusal reads the same on a node that lacks the topology label, and no new pod would mend that.
+/// The refusal reads the same on a node that lacks the topology label, and no new pod would fix that.
 const MOST_TRIES: u32 = 3;
 const PAUSE: Duration = Duration::from_secs(2);
 

@@ -2,14 +2,16 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::{Refusal, Refuser, Request};
 use crate::event::{Event, EventKind};
 use crate::plan::ledger::{Hold, Reason};
-use crate::plan::{PodPlan, Role, surge};
+use crate::plan::{Finding, PodPlan, Role, surge};
 use crate::snapshot::{Pod, Str};
+use crate::text::elapsed;
 
 const FAILURES_TO_BELIEVE: u32 = 3;
 
@@ -91,6 +93,8 @@ pub(super) struct Refused {
     pub versions: Vec<u64>,
     /// An eviction went unanswered, so it may have happened.
     pub may_have_passed: bool,
+    /// The pod's time on a dying node had come already, so its coming is no reason to ask again.
+    pub was_due: bool,
 }
 
 pub(super) struct Tracked {
@@ -105,6 +109,10 @@ pub(super) struct Tracked {
     /// When the drain set it going.
     pub began: Option<Timestamp>,
     pub successor: Option<Arc<Pod>>,
+    /// How often it has left its Services for nothing.
+    pub wasted_marks: u32,
+    /// Why it goes without leaving its Services, although its plan says that it does.
+    pub unmarkable: Option<Finding>,
     pub manifest: Option<PathBuf>,
     /// A webhook's first refusal of the eviction, which may say that an operator has taken over.
     pub webhook_answer: Option<String>,
@@ -126,6 +134,8 @@ impl Tracked {
             wait: None,
             began: None,
             successor: None,
+            wasted_marks: 0,
+            unmarkable: None,
             manifest: None,
             webhook_answer: None,
         }
@@ -137,6 +147,20 @@ impl Tracked {
 
     pub fn wait(&self) -> Option<&Wait> {
         self.wait.as_ref().map(|(wait, _)| wait)
+    }
+
+    /// Zero where it waits for something else.
+    pub fn waited_for(&self, what: &Wait, now: Timestamp) -> Duration {
+        self.wait.as_ref().filter(|(wait, _)| wait == what).map_or(Duration::ZERO, |(_, since)| elapsed(*since, now))
+    }
+
+    pub fn lacks_manifest(&self) -> bool {
+        self.plan.moves() && self.plan.is_unmanaged && self.manifest.is_none()
+    }
+
+    /// The server has said no, and not only that our copy of the pod was old.
+    pub fn was_refused(&self) -> bool {
+        self.refused.as_ref().is_some_and(|it| it.refusal.by != Refuser::Conflict && !it.may_have_passed)
     }
 
     /// A pod that stays has one as long as nothing speaks against switching it off.

@@ -27,7 +27,8 @@ fn for_each_seed(test: fn(u64) -> bool) {
     let range = std::env::var("SIMULATION_SEEDS").unwrap_or(SEEDS.to_string());
     let (first, end) = range.split_once("..").unwrap_or(("0", &range));
     let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
-    let outcomes: Vec<_> = seeds.into_par_iter().map(|seed| std::panic::catch_unwind(|| test(seed)).map_err(|_| seed)).collect();
+    let outcomes: Vec<_> =
+        seeds.into_par_iter().map(|seed| std::panic::catch_unwind(|| test(seed)).map_err(|_| seed)).collect();
     assert_eq!(outcomes.iter().filter_map(|outcome| outcome.err()).collect_vec(), [0; 0], "these seeds failed");
     assert!(outcomes.iter().filter(|outcome| **outcome == Ok(true)).count() * 2 > outcomes.len(), "too few drains");
 }
@@ -66,11 +67,16 @@ impl Trial {
     }
 
     fn check_success(&self, ending: Ending) {
-        self.check(if ending == Ending::Drained { self.oracle.is_drained(&self.world) } else { Err(format!("{ending:?}")) });
+        self.check(if ending == Ending::Drained {
+            self.oracle.is_drained(&self.world)
+        } else {
+            Err(format!("{ending:?}"))
+        });
     }
 
     fn check_actions(&self, plan: &Plan) {
-        let planned: BTreeMap<_, _> = plan.pods.iter().map(|entry| (uid(entry), entry.action == Action::Surge)).collect();
+        let planned: BTreeMap<_, _> =
+            plan.pods.iter().map(|entry| (uid(entry), entry.action == Action::Surge)).collect();
         let taken: BTreeMap<_, _> = self.begun.iter().copied().collect();
         self.check(if planned == taken { Ok(()) } else { Err("its actions are not those of its plan".into()) });
     }
@@ -117,7 +123,11 @@ fn at_any_speed_a_drain_takes_the_actions_of_its_plan_and_each_workload_keeps_it
         trial.check_actions(&plan);
         let entries = trial.begun.iter().filter_map(|(begun, _)| plan.pods.iter().find(|entry| uid(entry) == *begun));
         let steps = entries.map(|entry| (&entry.workload, entry.step)).into_group_map();
-        trial.check(if steps.values().all(|steps| steps.is_sorted()) { Ok(()) } else { Err("a pod overtook its plan".into()) });
+        trial.check(if steps.values().all(|steps| steps.is_sorted()) {
+            Ok(())
+        } else {
+            Err("a pod overtook its plan".into())
+        });
         true
     });
 }
@@ -186,7 +196,8 @@ fn on_a_node_that_dies_every_pod_stops_in_time_unless_its_pdb_holds_it() {
         let (plan, deadline) = (trial.plan(), Deadline { stop_by: view::timestamp(stop_by), deletes });
         let mut run = trial.start(&plan, Manner { deadline: Some(deadline), ..Manner::default() });
         while trial.world.now < stop_by && trial.advance(&mut run).is_none() {}
-        let staying = plan.pods.iter().filter_map(|entry| trial.world.pod(uid(entry))).filter(|pod| pod.stops_at.is_none());
+        let staying =
+            plan.pods.iter().filter_map(|entry| trial.world.pod(uid(entry))).filter(|pod| pod.stops_at.is_none());
         let late = staying.filter(|pod| deletes || trial.world.apps[pod.app].pdb.is_none()).collect_vec();
         trial.check(if late.is_empty() { Ok(()) } else { Err(format!("never told to stop: {late:?}")) });
         true

@@ -48,7 +48,9 @@ impl Oracle {
             ("staying up", u32::from(!self.announced_outages.contains(&app.name))),
         ];
         floors.into_iter().filter(|_| !self.is_dying).try_for_each(|(rule, floor)| {
-            require(available >= floor, || format!("losing {} leaves {available} available, and {rule} needs {floor}", pod.name))
+            require(available >= floor, || {
+                format!("losing {} leaves {available} available, and {rule} needs {floor}", pod.name)
+            })
         })
     }
 

@@ -47,9 +47,13 @@ fn app(rng: &mut Rng, name: char) -> App {
 pub fn random(rng: &mut Rng, capacity: Capacity) -> (World, Vec<char>) {
     let targets = ['a', 'b'][..rng.usize(1..=2)].to_vec();
     let apps: Vec<_> = ['p', 'q', 'r'].into_iter().take(rng.usize(1..=3)).map(|name| app(rng, name)).collect();
-    let homes: Vec<Vec<_>> = apps.iter().map(|app| (0..app.replicas).map(|_| pick(rng, &['a', 'a', 'b', 'c'])).collect()).collect();
+    let homes: Vec<Vec<_>> =
+        apps.iter().map(|app| (0..app.replicas).map(|_| pick(rng, &['a', 'a', 'b', 'c'])).collect()).collect();
     let load = |node: char| -> u32 {
-        apps.iter().zip(&homes).map(|(app, homes)| app.cpu * homes.iter().filter(|home| **home == node).count() as u32).sum()
+        apps.iter()
+            .zip(&homes)
+            .map(|(app, homes)| app.cpu * homes.iter().filter(|home| **home == node).count() as u32)
+            .sum()
     };
     let share = targets.iter().map(|&node| load(node)).sum::<u32>().div_ceil(4 - targets.len() as u32);
     let nodes = ['a', 'b', 'c', 'd'].map(|name| {

@@ -58,7 +58,8 @@ impl Trial {
         let mut view = View::of(&mut world);
         view.longest_lag = [0, 300, 1500][rng.usize(..3)];
         let surge = [Mode::AgainstOutage, Mode::AgainstOutage, Mode::Always, Mode::Never][rng.usize(..4)];
-        let settings = Settings { surge, traffic_delay: Duration::from_millis(TRAFFIC_DELAY as u64), ..Settings::default() };
+        let settings =
+            Settings { surge, traffic_delay: Duration::from_millis(TRAFFIC_DELAY as u64), ..Settings::default() };
         let replicas = world.apps.iter().map(|app| app.replicas).collect();
         let nodes = world.nodes.iter().map(|node| (node.name, node.cpu)).collect_vec();
         let mut log = vec![format!("{surge:?}, lag {}, targets {targets:?} of {nodes:?}", view.longest_lag)];
@@ -87,7 +88,11 @@ impl Trial {
         let targets = self.oracle.targets.iter().map(|name| Str::from(name.to_string())).collect_vec();
         let plan = Planner::new(self.inputs()).plan(&targets);
         let steps = plan.pods.iter().map(|it| format!("{} {} {:?}", it.pod.metadata.name, it.action, it.step));
-        self.note(format!("plan: {}; {}", steps.format(", "), plan.findings.iter().map(|it| it.code).unique().format(" ")));
+        self.note(format!(
+            "plan: {}; {}",
+            steps.format(", "),
+            plan.findings.iter().map(|it| it.code).unique().format(" ")
+        ));
         self.announce(&plan.findings);
         plan
     }
@@ -190,7 +195,8 @@ impl Trial {
 
     /// A pod fails its probe for a while, and everybody knows at once: no drain can heed what it cannot have seen.
     pub fn sicken(&mut self) {
-        let well = self.world.pods.iter().filter(|pod| pod.is_well()).map(|pod| (pod.uid, pod.name.clone())).collect_vec();
+        let well =
+            self.world.pods.iter().filter(|pod| pod.is_well()).map(|pod| (pod.uid, pod.name.clone())).collect_vec();
         let Some((uid, name)) = self.rng.choice(well) else { return };
         let until = self.world.now + self.rng.i64(1..200) * TICK;
         self.world.edit(uid, |pod| (pod.state, pod.marked) = (State::Sick { until }, None));
@@ -210,7 +216,9 @@ impl Trial {
         if let Command::Pod(pod, request) = command {
             self.note(format!("{} {}: {by:?}", pod.metadata.name, <&str>::from(request)));
             let app = self.world.pod(pod.uid().parse().unwrap()).map(|pod| pod.app);
-            self.oracle.unmarkable.extend(app.filter(|_| by == Refuser::Admission && matches!(request, Request::Evict(_))));
+            self.oracle
+                .unmarkable
+                .extend(app.filter(|_| by == Refuser::Admission && matches!(request, Request::Evict(_))));
         }
         (refusal(by), None)
     }

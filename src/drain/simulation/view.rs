@@ -67,8 +67,12 @@ pub fn render_pod(app: &App, pod: &Pod) -> snapshot::Pod {
         State::Unscheduled { .. } | State::Starting { .. } => ("Pending", json!([])),
         State::Sick { .. } => ("Running", json!([{"type": "Ready", "status": "False"}])),
         State::Ready { since } => {
-            let (status, reason) = if pod.marked.is_some() { ("False", Some("SafeDrainLeaving")) } else { ("True", None) };
-            ("Running", json!([{"type": "Ready", "status": status, "reason": reason, "lastTransitionTime": stored(since)}]))
+            let (status, reason) =
+                if pod.marked.is_some() { ("False", Some("SafeDrainLeaving")) } else { ("True", None) };
+            (
+                "Running",
+                json!([{"type": "Ready", "status": status, "reason": reason, "lastTransitionTime": stored(since)}]),
+            )
         }
     };
     parse(json!({"metadata": metadata, "spec": spec, "status": {"phase": phase, "conditions": conditions}}))
@@ -84,10 +88,12 @@ pub struct View {
 
 impl View {
     pub fn of(world: &mut World) -> Self {
-        let mut view = Self { snapshot: Cluster::of("").0, records: HashMap::new(), watches: Default::default(), longest_lag: 0 };
+        let mut view =
+            Self { snapshot: Cluster::of("").0, records: HashMap::new(), watches: Default::default(), longest_lag: 0 };
         for app in &world.apps {
             view.show(world, Change::Scale(app.clone()));
-            let service = json!({"metadata": metadata(&app.name.to_string(), 1), "spec": {"selector": {"app": app.name}}});
+            let service =
+                json!({"metadata": metadata(&app.name.to_string(), 1), "spec": {"selector": {"app": app.name}}});
             if app.has_service {
                 view.snapshot.services.insert(parse::<snapshot::Service>(service));
             }
@@ -107,7 +113,8 @@ impl View {
 
     fn show_nodes(&mut self, world: &World) {
         for node in &world.nodes {
-            let record = self.records.get(&node.name).map(|pods| Record { pods: pods.clone(), ..Record::default() }.encode());
+            let record =
+                self.records.get(&node.name).map(|pods| Record { pods: pods.clone(), ..Record::default() }.encode());
             let annotations = record.map(|record| json!({Record::ANNOTATION: record}));
             self.snapshot.nodes.insert(parse::<snapshot::Node>(json!({
                 "metadata": {"name": node.name, "uid": node.name, "annotations": annotations},
@@ -177,7 +184,8 @@ impl View {
             "selector": {"matchLabels": {"app": name}},
             "template": {"metadata": {"labels": {"app": name}}, "spec": pod_spec(app)},
         });
-        let owner = |metadata: Value, spec: &Value| parse::<snapshot::Controller>(json!({"metadata": metadata, "spec": spec}));
+        let owner =
+            |metadata: Value, spec: &Value| parse::<snapshot::Controller>(json!({"metadata": metadata, "spec": spec}));
         spec["strategy"] = match app.owner {
             Owner::StatefulSet { is_ordered } => {
                 spec["podManagementPolicy"] = json!(if is_ordered { "OrderedReady" } else { "Parallel" });

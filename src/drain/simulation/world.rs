@@ -139,8 +139,15 @@ pub struct World {
 impl World {
     /// `homes` has, for each app, the node of each of its pods.
     pub fn new(nodes: Vec<Node>, apps: Vec<App>, homes: &[Vec<char>]) -> Self {
-        let mut world =
-            Self { now: LONG_AGO, nodes, apps, pods: Vec::new(), journal: Vec::new(), is_capricious: false, version: 0 };
+        let mut world = Self {
+            now: LONG_AGO,
+            nodes,
+            apps,
+            pods: Vec::new(),
+            journal: Vec::new(),
+            is_capricious: false,
+            version: 0,
+        };
         for (app, homes) in homes.iter().enumerate() {
             for (ordinal, &home) in homes.iter().enumerate() {
                 let uid = world.create(app, ordinal as u64);
@@ -181,7 +188,8 @@ impl World {
     fn create(&mut self, app: usize, suffix: u64) -> u64 {
         let (uid, name) = (self.next_version(), format!("{}-{suffix}", self.apps[app].name));
         let (state, born) = (State::Unscheduled { was_refused: false }, self.now);
-        let pod = Pod { name, uid, version: uid, app, born, node: None, state, marked: None, stops_at: None, release: None };
+        let pod =
+            Pod { name, uid, version: uid, app, born, node: None, state, marked: None, stops_at: None, release: None };
         self.journal.push(Change::Pod(pod.clone()));
         self.pods.push(pod);
         uid
@@ -209,7 +217,9 @@ impl World {
                     let since = self.now;
                     self.edit(pod.uid, |pod| pod.state = State::Ready { since });
                 }
-                _ if pod.marked.is_some() && self.now % KUBELET_SYNC == 0 => self.edit(pod.uid, |pod| pod.marked = None),
+                _ if pod.marked.is_some() && self.now % KUBELET_SYNC == 0 => {
+                    self.edit(pod.uid, |pod| pod.marked = None)
+                }
                 _ => {}
             }
         }
@@ -250,13 +260,16 @@ impl World {
     fn schedule(&mut self, rng: &mut Rng, pod: &Pod, was_refused: bool) {
         let app = &self.apps[pod.app];
         let free = |node: &Node| {
-            let taken: u32 = self.pods.iter().filter(|it| it.node == Some(node.name)).map(|it| self.apps[it.app].cpu).sum();
+            let taken: u32 =
+                self.pods.iter().filter(|it| it.node == Some(node.name)).map(|it| self.apps[it.app].cpu).sum();
             Some((node.cpu.checked_sub(taken + app.cpu)? * 1000 / node.cpu, node.name))
         };
         let fitting: Vec<_> = self.nodes.iter().filter(|node| !node.is_cordoned).filter_map(free).collect();
         let until = self.now + app.start + rng.i64(0..=app.start);
         match if self.is_capricious { rng.choice(fitting) } else { fitting.into_iter().max() } {
-            Some((_, name)) => self.edit(pod.uid, |pod| (pod.node, pod.state) = (Some(name), State::Starting { until })),
+            Some((_, name)) => {
+                self.edit(pod.uid, |pod| (pod.node, pod.state) = (Some(name), State::Starting { until }))
+            }
             None if was_refused => {}
             None => self.edit(pod.uid, |pod| pod.state = State::Unscheduled { was_refused: true }),
         }
@@ -266,7 +279,8 @@ impl World {
         let Some(pdb) = &self.apps[index].pdb else { return };
         let has_owner = self.pods_of(index).any(|pod| pod.release.is_none());
         let scale = if has_owner { self.apps[index].replicas } else { 0 };
-        let expected = if matches!(pdb.limit, Limit::MinAvailable(_)) { self.pods_of(index).count() as u32 } else { scale };
+        let expected =
+            if matches!(pdb.limit, Limit::MinAvailable(_)) { self.pods_of(index).count() as u32 } else { scale };
         let (desired, healthy) = (pdb.desired(scale), self.pods_of(index).filter(|pod| pod.is_ready()).count() as u32);
         let allowed = if expected == 0 { 0 } else { healthy.saturating_sub(desired) };
         self.set_status(index, PdbStatus { expected, desired, healthy, allowed });

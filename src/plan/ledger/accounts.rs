@@ -179,6 +179,11 @@ impl<'a> PdbAccount<'a> {
         !self.is_broken && self.balance.available >= self.desired.saturating_add(fewer)
     }
 
+    /// One that desires no pod lets no unready pod go free, so the mark must leave it a disruption to take.
+    pub fn survives_mark(&self) -> bool {
+        self.allows(if self.desired == 0 { 2 } else { 1 })
+    }
+
     pub fn admits_unready(&self) -> bool {
         self.admitted_unready || self.allows(u32::from(self.desired == 0))
     }

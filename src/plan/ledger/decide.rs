@@ -134,8 +134,8 @@ impl Ledger<'_> {
         // The mark would only start the outage sooner, or be a way round a PDB.
         let leaves_first = plan.traffic == Traffic::LeavesFirst
             && workload.balance.available > 1
-            && short_pdb.is_none()
-            && plan.tie.is_none();
+            && plan.tie.is_none()
+            && self.pdbs_of(entry).all(PdbAccount::survives_mark);
         match () {
             () if leaves_first => Next::Go(Move::LeaveServices),
             () if phase == Phase::OutOfService && (is_last || short_pdb.is_some()) => Next::Go(Move::ReturnToServices),

@@ -13,6 +13,8 @@ mod accounts;
 mod decide;
 mod open;
 pub mod rehearsal;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -234,7 +236,7 @@ impl<'a> Ledger<'a> {
             workload.line.join(entry.plan, phase);
             entry.pdbs.iter().for_each(|&pdb| self.pdbs[pdb].line.join(entry.plan, phase));
         }
-        // A pod that is itself held up for good must not hold up the others: they might be what it waits for.
+        // A pod that is itself held up permanently must not hold up the others: they might be what it waits for.
         let is_pacing = workload.balance.coming > 0 || entry.pdbs.iter().any(|&pdb| self.pdbs[pdb].balance.coming > 0);
         let holds_from = entry.plan.turn.and_then(|turn| turn.holds_from).filter(|_| !entry.progress.is_placed);
         if let Some(position) = holds_from.filter(|_| phase != Phase::InPlace || is_pacing) {

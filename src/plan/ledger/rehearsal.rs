@@ -10,7 +10,7 @@ use crate::snapshot::WorkloadId;
 pub struct Rehearsal {
     /// For each pod that goes, in which round, and whether by a surge.
     pub moves: Vec<Option<(u32, bool)>>,
-    /// What would hold a pod for good. Each was waived, so that the rest could be seen too.
+    /// What would hold a pod permanently. Each was waived, so that the rest could be seen too.
     pub obstacles: Vec<Obstacle>,
     /// The workloads that have no available pod once the nodes are off.
     pub dark: BTreeSet<WorkloadId>,

@@ -62,7 +62,10 @@ impl Cluster {
 
     fn with_ready(mut self, name: &str, condition: &str) -> Self {
         let mut pod = (**self.0.pods.get("shop", name).unwrap()).clone();
-        pod.status = crate::fixtures::object(Default::default(), &format!("phase: Running, conditions: [{{type: Ready, {condition}}}]"));
+        pod.status = crate::fixtures::object(
+            Default::default(),
+            &format!("phase: Running, conditions: [{{type: Ready, {condition}}}]"),
+        );
         self.0.pods.insert(pod);
         self
     }
@@ -165,7 +168,11 @@ fn a_pod_is_not_marked_where_the_mark_would_make_its_pdb_refuse_it() {
 #[test]
 fn a_marked_pod_returns_when_a_sibling_fails_whatever_the_server_would_allow() {
     for policy in ["IfHealthyBudget", "AlwaysAllow"] {
-        let cluster = |nodes| web(nodes).behind_a_service().pdb("web", &format!("maxUnavailable: 1, unhealthyPodEvictionPolicy: {policy}"));
+        let cluster = |nodes| {
+            web(nodes)
+                .behind_a_service()
+                .pdb("web", &format!("maxUnavailable: 1, unhealthyPodEvictionPolicy: {policy}"))
+        };
         assert_eq!(with_ledger(&cluster("abc"), &cluster("abC").marked("web-0"), round), "ReturnToServices");
     }
 }

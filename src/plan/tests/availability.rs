@@ -155,9 +155,14 @@ fn critical_pods_and_webhook_servers_go_last() {
 fn the_last_back_end_of_a_webhook_blocks_only_if_pods_cannot_be_created_without_it() {
     let finds = |policy: &str| {
         let rule = "{apiGroups: [''], operations: [CREATE], resources: [pods]}";
-        let hook = format!("webhooks: [{{clientConfig: {{service: {{namespace: shop, name: hook}}}}, failurePolicy: {policy}, rules: [{rule}]}}]");
+        let hook = format!(
+            "webhooks: [{{clientConfig: {{service: {{namespace: shop, name: hook}}}}, failurePolicy: {policy}, rules: [{rule}]}}]"
+        );
         let cluster = Cluster::of("ab").workload("StatefulSet", "hook", "a", "", "");
-        cluster.add(|s| &mut s.services, "hook", "spec: {selector: {app: hook}}").add(|s| &mut s.validating_webhooks, "v", &hook).finds("")
+        cluster
+            .add(|s| &mut s.services, "hook", "spec: {selector: {app: hook}}")
+            .add(|s| &mut s.validating_webhooks, "v", &hook)
+            .finds("")
     };
     assert_eq!(["Fail", "Ignore"].map(finds), ["!outage(hook-0)", "outage(hook-0)"]);
 }
@@ -165,7 +170,11 @@ fn the_last_back_end_of_a_webhook_blocks_only_if_pods_cannot_be_created_without_
 #[test]
 fn a_claim_that_is_being_deleted_blocks_unless_a_pod_elsewhere_keeps_it() {
     let finds = |nodes| {
-        let cluster = Cluster::of("ab").deployment("web", nodes, "spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: disk}}]}");
+        let cluster = Cluster::of("ab").deployment(
+            "web",
+            nodes,
+            "spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: disk}}]}",
+        );
         cluster.add(|s| &mut s.claims, "disk", "metadata: {deletionTimestamp: '2027-01-02T11:00:00Z'}").finds("")
     };
     assert_eq!(["a", "ab"].map(|nodes| finds(nodes).contains("!pvc-deleting")), [true, false]);

@@ -42,7 +42,9 @@ fn the_control_plane_keeps_its_majority() {
 #[test]
 fn etcd_nodes_have_their_own_quorum_and_one_api_server_is_left() {
     let role = |name| format!("metadata: {{labels: {{node-role.kubernetes.io/{name}: ''}}}}");
-    let with = |cluster: Cluster, (names, role): (&str, String)| names.chars().fold(cluster, |it, name| it.node(&name.to_string(), &role));
+    let with = |cluster: Cluster, (names, role): (&str, String)| {
+        names.chars().fold(cluster, |it, name| it.node(&name.to_string(), &role))
+    };
     let etcd_first = [("abc", role("etcd")), ("de", role("control-plane"))].into_iter().fold(Cluster::of(""), with);
     assert_eq!(["", "b", "d"].map(|others| etcd_first.finds(others).contains('!')), [false, true, false]);
     assert_eq!(etcd_first.finds("d e").matches('!').count(), 2);

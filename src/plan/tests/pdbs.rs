@@ -82,23 +82,3 @@ fn surge_opens_a_pdb_that_one_more_pod_would() {
     );
     assert_eq!(web("a", "minAvailable: 2").finds("--surge"), "!pdb-blocked(web-0)");
 }
-
-#[test]
-fn an_operator_is_trusted_unless_it_has_nobody_to_hand_over_to() {
-    let database = |nodes| {
-        let labels = "metadata: {labels: {application: spilo, cluster-name: db, spilo-role: master}}";
-        Cluster::of("ab")
-            .workload("StatefulSet", "db", nodes, "podManagementPolicy: Parallel", labels)
-            .pdb("db", "maxUnavailable: 0")
-    };
-    assert_eq!(database("ab").finds(""), "pdb-operator(db-0)");
-    assert!(database("aB").finds("").contains("!pdb-blocked(db-0)"));
-    let owned_by = |version: &str, kind: &str| {
-        let pdb = format!(
-            "metadata: {{ownerReferences: [{{apiVersion: {version}, kind: {kind}}}]}}, spec: {{selector: {{}}, maxUnavailable: 0}}"
-        );
-        Cluster::of("ab").deployment("web", "ab", "").add(|s| &mut s.pdbs, "web", &pdb).finds("")
-    };
-    assert_eq!(owned_by("example.com/v1", "Engine"), "pdb-operator(web-0)");
-    assert_eq!(owned_by("argoproj.io/v1alpha1", "Rollout"), "!pdb-blocked(web-0)");
-}

@@ -108,7 +108,8 @@ fn a_template_that_names_the_node_returns_to_it() {
 
 #[test]
 fn a_small_pod_waits_until_a_large_one_has_its_only_place() {
-    let apps = [stateful_set("db", 2).requesting("cpu", "2").starts_in(1.0), deployment("web", 1).requesting("cpu", "500m")];
+    let apps =
+        [stateful_set("db", 2).requesting("cpu", "2").starts_in(1.0), deployment("web", 1).requesting("cpu", "500m")];
     let sized = |name, cpu| node(name).capacity("cpu", cpu);
     let lab = crowded_beside(apps, [sized("node-b", "2200m"), sized("node-c", "2200m"), sized("node-d", "1")]);
     lab.drain("node-a --stall-timeout 20s").exits(Exit::Done);

@@ -18,11 +18,17 @@ fn a_drain_takes_the_actions_and_the_steps_of_its_plan() {
     let plan = lab.plan("node-a").exits(Exit::Done).report();
     let done = lab.drain("node-a").exits(Exit::Done).report();
     assert_eq!(steps(&done), steps(&plan));
-    assert!(done.pods().all(|pod| pod.moved_to.as_deref().is_some_and(|node| SPARE_NODES.contains(&node))), "{done:#?}");
+    assert!(
+        done.pods().all(|pod| pod.moved_to.as_deref().is_some_and(|node| SPARE_NODES.contains(&node))),
+        "{done:#?}"
+    );
     let history = lab.history();
     for (app, expected) in [("db", &[1, 2, 3][..]), ("web", &[1, 1, 2, 2]), ("api", &[1, 2, 3])] {
         let evicted = history.terminations.iter().filter(|termination| termination.pod.app() == app);
-        assert_eq!(evicted.filter_map(|termination| plan.pod(&termination.pod.id()).step).collect::<Vec<_>>(), expected);
+        assert_eq!(
+            evicted.filter_map(|termination| plan.pod(&termination.pod.id()).step).collect::<Vec<_>>(),
+            expected
+        );
     }
 }
 
@@ -59,14 +65,18 @@ fn a_pod_that_is_left_on_a_drained_node_counts_as_down() {
 #[test]
 fn pods_that_come_back_count_against_their_pdb() {
     let lab = Lab::crowded([deployment("dns", 2).tolerating_cordons().only_on("node-a"), pdb("dns").min_available(1)]);
-    lab.drain("node-a").exits(Exit::Blocked).finds("pdb-blocked", Blocker, "shop/dns").finds("outage", Warning, "shop/dns");
+    lab.drain("node-a")
+        .exits(Exit::Blocked)
+        .finds("pdb-blocked", Blocker, "shop/dns")
+        .finds("outage", Warning, "shop/dns");
     assert_untouched(&lab);
 }
 
 #[test]
 fn the_replica_sets_of_a_rollout_are_one_workload() {
     let revision = |name| {
-        let set = replica_set(name, 1).pod_label("app", "shop").selecting("shop").pod_label("revision", name).starts_in(1.0);
+        let set =
+            replica_set(name, 1).pod_label("app", "shop").selecting("shop").pod_label("revision", name).starts_in(1.0);
         owned_by(set.spec(json!({"selector": {"matchLabels": {"revision": name}}})), "argoproj.io/v1alpha1", "Rollout")
     };
     let lab = Lab::crowded([revision("stable"), revision("canary")]);

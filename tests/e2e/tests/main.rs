@@ -1,6 +1,5 @@
 //! The built plugin against a real control plane: one module for each topic.
 
-
 mod capacity;
 mod connection;
 mod consent;

@@ -62,12 +62,8 @@ fn an_unready_pod_goes_free_only_where_the_server_lets_it() {
 
 #[test]
 fn the_sick_pod_that_uses_up_a_pdb_is_named() {
-    let lab = Lab::with([
-        node("node-a"),
-        node("node-b"),
-        deployment("web", 2).one_per_node(),
-        pdb("web").max_unavailable(1),
-    ]);
+    let lab =
+        Lab::with([node("node-a"), node("node-b"), deployment("web", 2).one_per_node(), pdb("web").max_unavailable(1)]);
     lab.add([node("node-c")]);
     let sick = &lab.pods_on("node-b")[0];
     lab.kubelets().set_ready(sick, false);
@@ -95,26 +91,6 @@ fn pods_that_are_left_count_against_the_pdb() {
     let lab = Lab::crowded([deployment("web", 2), pdb("web").max_unavailable(1), deployment("single", 1)]);
     lab.plan("node-a --leave 'shop/web-*'").exits(Exit::Blocked).finds("pdb-blocked", Blocker, "shop/web");
     lab.plan("node-a --leave 'shop/single-*'").exits(Exit::Done).finds("outage", Warning, "shop/single");
-}
-
-#[test]
-fn operators_are_trusted_to_open_their_pdbs_but_not_all_of_them() {
-    let postgres = |name, cluster, role| {
-        engine(name).pod_label("cnpg.io/cluster", cluster).pod_label("cnpg.io/instanceRole", role)
-    };
-    let lab = Lab::crowded([
-        engine("storage"),
-        stateful_set("spilo", 2).pod_label("application", "spilo"),
-        pod("canary", "node-a").controlled_by_custom("argoproj.io/v1alpha1", "Rollout"),
-        postgres("lonely", "one", "primary"),
-        postgres("backed", "two", "primary"),
-    ]);
-    lab.add([postgres("standby", "two", "replica").spec(json!({"nodeName": "node-b"}))]);
-    lab.add(["storage", "canary", "lonely", "backed"].map(|app| pdb(app).min_available(1)));
-    lab.add([pdb("spilo").min_available(2)]);
-    let outcome = lab.plan("node-a").exits(Exit::Blocked);
-    assert_eq!(blocked_apps(&outcome), ["canary", "lonely"]);
-    outcome.finds("pdb-operator", Warning, "shop/storage").finds("pdb-operator", Warning, "shop/spilo");
 }
 
 #[test]

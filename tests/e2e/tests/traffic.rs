@@ -199,7 +199,9 @@ fn a_mark_that_the_kubelet_lifts_is_written_again() {
     let (mut run, marked) = start_marking(&lab, UNTIL_TOLD);
     let written = status_patches(&lab);
     lab.kubelets().sync();
-    run.await_until("it is marked again", || status_patches(&lab) > written && is_marked(&lab.get(Kind::Pod, marked.name())));
+    run.await_until("it is marked again", || {
+        status_patches(&lab) > written && is_marked(&lab.get(Kind::Pod, marked.name()))
+    });
     assert_eq!(lab.history().terminations.len(), 0);
 }
 
@@ -221,7 +223,11 @@ fn a_pod_with_a_readiness_gate_moves_even_if_its_mark_never_lasts() {
 fn without_the_right_to_mark_it_pauses_and_says_so() {
     let lab = served_web(2, []);
     lab.grant(cluster_role("read").allowing(&["get", "list", "watch"], "*", &["*"]));
-    lab.grant(cluster_role("drain").allowing(&["patch"], "", &["nodes", "pods"]).allowing(&["create"], "", &["pods/eviction"]));
+    lab.grant(cluster_role("drain").allowing(&["patch"], "", &["nodes", "pods"]).allowing(
+        &["create"],
+        "",
+        &["pods/eviction"],
+    ));
     let limited = |arguments| lab.drain(arguments).kubeconfig(lab.kubeconfig(User::Limited));
     limited("node-a --deny drops-requests").exits(Exit::Blocked);
     limited("node-a").exits(Exit::Done).finds("drops-requests", Warning, "pods/status");
@@ -249,7 +255,8 @@ fn a_service_that_publishes_unready_pods_gains_nothing_from_a_mark() {
 }
 
 fn member(name: &str) -> Object {
-    let owner = json!({"apiVersion": "example.com/v1", "kind": "Database", "name": "db", "uid": "db", "controller": true});
+    let owner =
+        json!({"apiVersion": "example.com/v1", "kind": "Database", "name": "db", "uid": "db", "controller": true});
     pod(name, "node-a").pod_label("app", "db").metadata(json!({"ownerReferences": [owner]}))
 }
 
@@ -266,7 +273,8 @@ fn an_operator_that_replaces_an_unready_member_costs_no_second_one() {
 
 #[test]
 fn a_primary_that_its_operators_pdb_holds_is_not_made_to_fail_over() {
-    let primary = object(Kind::PodDisruptionBudget, "primary").spec(json!({"selector": {"matchLabels": {"role": "primary"}}}));
+    let primary =
+        object(Kind::PodDisruptionBudget, "primary").spec(json!({"selector": {"matchLabels": {"role": "primary"}}}));
     let lab = Lab::crowded([member("db-1").pod_label("role", "primary"), service("db"), primary.min_available(1)]);
     lab.add([member("db-2").spec(json!({"nodeName": "node-b"}))]);
     lab.drain("node-a --stall-timeout 3s").exits(Exit::Incomplete).finds("pdb-operator", Warning, "shop/db-1");

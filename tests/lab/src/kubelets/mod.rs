@@ -101,7 +101,9 @@ impl Kubelets {
             let stored = self.shared.api.try_list(Kind::Pod, "").ok()?;
             let state = lock(&self.shared.state);
             let seen = &state.observer.pods;
-            let is_seen = |pod: &Object| seen.get(pod.uid()).is_some_and(|seen| seen.resource_version() >= pod.resource_version());
+            let is_seen = |pod: &Object| {
+                seen.get(pod.uid()).is_some_and(|seen| seen.resource_version() >= pod.resource_version())
+            };
             (seen.len() == stored.len() && stored.iter().all(is_seen)).then(|| state.observer.history.clone())
         })
     }
