@@ -1,13 +1,15 @@
 //! What a rule reports.
 
-use std::fmt::Write;
-
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
+use strum::EnumMessage;
 
-use crate::snapshot::{Key, Node, Str, WorkloadId};
+use crate::policy::Pattern;
+use crate::snapshot::{Key, Kind, Node, Pod, Snapshot, Str, WorkloadId};
 use crate::text::quoted;
+
+pub const DISPOSABLE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
 #[derive(
     Clone,
@@ -23,6 +25,7 @@ use crate::text::quoted;
     strum::Display,
     strum::EnumString,
     strum::EnumIter,
+    strum::EnumMessage,
     strum::IntoStaticStr,
 )]
 #[serde(rename_all = "kebab-case")]
@@ -36,13 +39,18 @@ pub enum Code {
     DuplicateIp,
     NodeUnreachable,
     ControlPlaneNode,
+    #[strum(message = "these volumes may hold data, and are deleted with the pod")]
     LocalStorage,
+    #[strum(message = "temporary files are deleted with the pod")]
     LocalScratch,
     LocalVolume,
     PvcDeleting,
     UnmanagedPod,
+    #[strum(message = "the replacement fits on no other node")]
     NoCapacity,
+    #[strum(message = "a PodDisruptionBudget refuses the eviction")]
     PdbBlocked,
+    #[strum(message = "several PodDisruptionBudgets select one pod")]
     PdbOverlap,
     StatefulsetStalled,
     DoNotDisrupt,
@@ -57,6 +65,7 @@ pub enum Code {
     HostPath,
     StaleVolume,
     AlreadyServiced,
+    UnmatchedRule,
     Unchecked,
     PdbPaced,
 }
@@ -71,12 +80,28 @@ impl Code {
                 | UnfinishedRoll
                 | DrainedByOther
                 | CommandRunning
+                | StaleVolume
                 | DuplicateIp
                 | NodeUnreachable
                 | ControlPlaneNode
-                | StaleVolume
                 | AlreadyServiced
+                | UnmatchedRule
         )
+    }
+
+    /// The `local-*` codes.
+    pub fn is_about_volumes(self) -> bool {
+        matches!(self, Self::LocalStorage | Self::LocalScratch | Self::LocalVolume)
+    }
+
+    /// The `pdb-*` codes.
+    pub fn is_about_pdbs(self) -> bool {
+        matches!(self, Self::PdbBlocked | Self::PdbOverlap | Self::PdbOperator | Self::PdbPaced)
+    }
+
+    /// A few words for a heading, where the evidence does not speak for itself.
+    pub fn title(self) -> Option<&'static str> {
+        self.get_message()
     }
 
     /// Whether it can be the passing effect of another drain.
@@ -107,8 +132,50 @@ pub struct Subject {
     pub key: Key,
     pub uid: Str,
     pub workload: WorkloadId,
+    /// The owner of its Job, whose name outlasts the Job's.
+    pub cron_job: Option<Str>,
     /// Its replacement can land on a node whose turn is still to come.
     pub may_come_again: bool,
+}
+
+impl Subject {
+    pub fn of(snapshot: &Snapshot, pod: &Pod) -> Self {
+        let workload = snapshot.workload_of(pod);
+        let cron_job = Self::cron_job_of(snapshot, &workload);
+        Self { key: pod.key(), uid: pod.uid().clone(), workload, cron_job, may_come_again: false }
+    }
+
+    fn cron_job_of(snapshot: &Snapshot, workload: &WorkloadId) -> Option<Str> {
+        let job = Some(workload).filter(|workload| workload.is(Kind::Job))?;
+        let owner = snapshot.controller(job)?.metadata.controller()?;
+        (owner.kind == "CronJob").then(|| owner.name.clone())
+    }
+
+    /// Its workload, now and after rollouts, and nothing else.
+    pub fn pattern(&self) -> String {
+        match &self.cron_job {
+            Some(name) => Pattern::naming(&self.key.namespace, "CronJob", name),
+            None => Pattern::naming(&self.key.namespace, &self.workload.kind, &self.workload.name),
+        }
+    }
+}
+
+/// The volumes that a finding is about, for a table that has no space for its sentence.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Volumes {
+    pub paths: Vec<String>,
+    /// The higher, the likelier that they hold real data. It only orders what is shown.
+    pub weight: i8,
+}
+
+/// What `--allow` does for a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Consent {
+    Clears,
+    /// The drain starts, and waits for something that only a change to the cluster can bring about.
+    WaitsInVain,
+    /// Nothing. So it is with a vain wait in an audit, which asks whether the drain would get through.
+    IsNotEnough,
 }
 
 /// One way to clear a finding, and what it costs.
@@ -120,6 +187,37 @@ pub enum Remedy {
     Flag(&'static str, &'static str),
     Run(String, &'static str),
     Advice(String),
+    /// The names of the volumes, as the annotation takes them.
+    MarkDisposable(String),
+}
+
+impl Remedy {
+    /// Whether a question offers it.
+    pub fn is_an_answer(&self) -> bool {
+        matches!(self, Self::Allow(_) | Self::Leave | Self::Surge)
+    }
+
+    /// What to paste for the workloads of these patterns, and what that does.
+    pub fn describe(&self, code: Code, patterns: &[String]) -> (Vec<String>, String) {
+        let flags = |flag: &str| match patterns {
+            [] => vec![format!("{flag} {code}")],
+            _ => patterns.iter().map(|pattern| format!("{flag} {}", quoted(&format!("{code}={pattern}")))).collect(),
+        };
+        match self {
+            Self::Allow(effect) => (flags("--allow"), (*effect).into()),
+            Self::Leave => (flags("--leave"), "keep it here for a reboot".into()),
+            Self::Surge => {
+                let flags = patterns.iter().map(|pattern| format!("--surge={}", quoted(pattern)));
+                (flags.pad_using(1, |_| "--surge".into()).collect(), "start the replacement first".into())
+            }
+            Self::Flag(flag, effect) => (vec![(*flag).into()], (*effect).into()),
+            Self::Run(command, effect) => (vec![command.clone()], (*effect).into()),
+            Self::Advice(advice) => (Vec::new(), advice.clone()),
+            Self::MarkDisposable(names) => {
+                (Vec::new(), format!("if it is disposable, annotate the pods with {DISPOSABLE_VOLUMES}={names}"))
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -127,16 +225,32 @@ pub struct Finding {
     pub code: Code,
     pub severity: Severity,
     pub allowed: bool,
+    /// It is allowed only because the node dies whatever we do, so nobody has seen it yet.
+    pub is_foregone: bool,
+    pub consent: Consent,
     pub node: Option<Str>,
     pub pod: Option<Subject>,
     /// Does not name the pod, so that the pods of one workload can share a row.
     pub message: String,
+    pub volumes: Option<Box<Volumes>>,
+    /// The best comes first.
     pub remedies: Vec<Remedy>,
 }
 
 impl Finding {
     pub fn new(code: Code, severity: Severity, message: impl Into<String>) -> Self {
-        Self { code, severity, allowed: false, node: None, pod: None, message: message.into(), remedies: Vec::new() }
+        Self {
+            code,
+            severity,
+            allowed: false,
+            is_foregone: false,
+            consent: Consent::Clears,
+            node: None,
+            pod: None,
+            message: message.into(),
+            volumes: None,
+            remedies: Vec::new(),
+        }
     }
 
     pub fn on(self, node: &Node) -> Self {
@@ -146,6 +260,10 @@ impl Finding {
     pub fn or(mut self, remedy: Remedy) -> Self {
         self.remedies.push(remedy);
         self
+    }
+
+    pub fn waits_in_vain(self, does: bool) -> Self {
+        Self { consent: if does { Consent::WaitsInVain } else { Consent::Clears }, ..self }
     }
 
     pub fn is_open(&self) -> bool {
@@ -175,6 +293,11 @@ impl Finding {
         subject.cloned().unwrap_or_else(|| self.message.as_str().into())
     }
 
+    /// Whether both are about the same thing, whatever they say of it.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.code == other.code && self.identity() == other.identity()
+    }
+
     /// For a progress line.
     pub fn brief(&self) -> String {
         format!("{}: {}", self.code, self.message)
@@ -182,41 +305,31 @@ impl Finding {
 
     /// Adds it to a list, in place of an older finding of the same thing.
     pub fn put_in(self, findings: &mut Vec<Self>) {
-        findings.retain(|known| known.code != self.code || known.identity() != self.identity());
+        findings.retain(|known| !known.is_same(&self));
         findings.push(self);
     }
 
-    /// Each remedy as text to paste and what it does, for the pods that these globs match.
-    pub fn remedy_lines(&self, pods: &[String]) -> Vec<(Option<String>, String)> {
-        let flags = |flag: &str| match pods {
-            [] => format!("{flag} {}", self.code),
-            _ => pods.iter().map(|pods| format!("{flag} {}", quoted(&format!("{}={pods}", self.code)))).join(" "),
-        };
-        let line = |remedy: &Remedy| match remedy {
-            Remedy::Allow(effect) => (Some(flags("--allow")), (*effect).into()),
-            Remedy::Leave => (Some(flags("--leave")), "keep it here for a reboot".into()),
-            Remedy::Surge => (Some("--surge".into()), "start the replacement first".into()),
-            Remedy::Flag(flag, effect) => (Some((*flag).into()), (*effect).into()),
-            Remedy::Run(command, effect) => (Some(command.clone()), (*effect).into()),
-            Remedy::Advice(advice) => (None, advice.clone()),
-        };
-        let offers_consent = self.remedies.iter().any(|remedy| matches!(remedy, Remedy::Allow(_)));
-        let consent = (self.severity == Severity::Blocker && !offers_consent).then_some(Remedy::Allow("go on anyway"));
-        let applies = |remedy: &&Remedy| self.needs_consent() || !matches!(remedy, Remedy::Allow(_));
-        self.remedies.iter().filter(applies).chain(&consent).map(line).collect()
+    /// The remedies that apply as it stands.
+    pub fn offers(&self) -> impl Iterator<Item = &Remedy> {
+        static GO_ON: Remedy = Remedy::Allow("go on anyway");
+        let is_allow = |remedy: &Remedy| matches!(remedy, Remedy::Allow(_));
+        let can_allow = self.needs_consent() && self.consent != Consent::IsNotEnough;
+        let fallback = (!self.remedies.iter().any(is_allow)).then_some(&GO_ON);
+        self.remedies.iter().chain(fallback).filter(move |remedy| can_allow || !is_allow(remedy))
     }
 
-    /// The remedies for this one pod, as a sentence.
+    /// The narrowest rule for it that lasts.
+    pub fn rule(&self) -> String {
+        self.pod.as_ref().map_or_else(|| self.code.to_string(), |pod| format!("{}={}", self.code, pod.pattern()))
+    }
+
+    /// The remedies, as a sentence.
     pub fn remedy(&self) -> String {
-        let pods: Vec<_> = self.pod.iter().map(Subject::glob).collect();
-        let mut sentence = String::new();
-        for (paste, effect) in self.remedy_lines(&pods) {
-            let separator = if sentence.is_empty() { "" } else { "; or " };
-            let _ = match paste {
-                Some(paste) => write!(sentence, "{separator}{paste} to {effect}"),
-                None => write!(sentence, "{separator}{effect}"),
-            };
-        }
-        sentence
+        let patterns = self.pod.iter().map(Subject::pattern).collect_vec();
+        let clause = |remedy: &Remedy| match remedy.describe(self.code, &patterns) {
+            (pastes, effect) if pastes.is_empty() => effect,
+            (pastes, effect) => format!("{} to {effect}", pastes.join(" ")),
+        };
+        self.offers().map(clause).join("; or ")
     }
 }

@@ -37,6 +37,16 @@ pub fn span(duration: Duration) -> String {
     }
 }
 
+/// In Go's syntax, and within Go's limit, which also keeps every deadline representable.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    const LONGEST: Duration = Duration::from_secs(290 * 365 * 86400);
+    let parsed = text.parse::<kube::core::Duration>().ok().filter(|parsed| !text.is_empty() && !parsed.is_negative());
+    parsed
+        .map(Duration::from)
+        .filter(|duration| *duration <= LONGEST)
+        .ok_or("expected a duration such as 90s, 15m or 1h30m")
+}
+
 /// Zero where `then` is still to come.
 pub fn elapsed(then: Timestamp, now: Timestamp) -> Duration {
     now.duration_since(then).try_into().unwrap_or_default()

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Parser, ValueEnum};
+use clap::{Arg, Parser, ValueEnum};
 
 use super::Format;
 use super::values::{self, Pods, Words};
@@ -15,18 +15,15 @@ use crate::snapshot::{Key, Selector};
 const ABOUT: &str = "\
 Plans a node drain, lists every blocker, asks, and drains without an outage.
 
-Examples:
-  kubectl safe-drain node-a                    Plan, ask, drain
-  kubectl safe-drain node-a --plan             Only show what would happen
-  kubectl safe-drain node-a --yes -o json      Drain from a script
-  kubectl safe-drain node-a --verify           Is it drained right now?
-  kubectl safe-drain node-a --restore          Put it back in service
-  kubectl safe-drain --audit                   Which nodes could be drained?
+  kubectl safe-drain node-a             Plan, ask, drain
+  kubectl safe-drain node-a --plan      Check PodDisruptionBudgets and the rest
+  kubectl safe-drain node-a --verify    Is it drained right now?
+  kubectl safe-drain node-a --restore   Put it back in service
+  kubectl safe-drain --audit            Which nodes could be drained?
+  kubectl safe-drain --status           What is out of service, and why?
   kubectl safe-drain -l pool=web --wait-for-reboot -- ssh {node} sudo reboot";
 
-const USAGE: &str = "\
-kubectl safe-drain (TARGET... | -l SELECTOR) [FLAGS] [-- COMMAND...]
-       kubectl safe-drain --audit [-l SELECTOR] [FLAGS]";
+const USAGE: &str = "kubectl safe-drain (TARGET... | -l SELECTOR) [FLAGS] [-- COMMAND...]";
 
 const EXITS: &str = "\
 Exit status:
@@ -38,6 +35,40 @@ Exit status:
   5    Declined
   130  Interrupted";
 
+const BRIEF_END: &str = "\
+Exit: 0 done, 1 error, 2 usage, 3 blocked, 4 unfinished, 5 declined, 130 signal
+--help lists every flag. Those of kubectl drain, and --context, work as there.";
+
+/// What `-h` shows, in words that fit beside the flag at 80 columns. The modes are in its examples.
+const BRIEF: [(&str, &str); 16] = [
+    ("selector", "Choose the nodes by label"),
+    ("output", "wide, json, yaml, jsonl or markdown"),
+    ("reason", "Why, for colleagues and the report"),
+    ("yes", "Skip the question; accepts no blocker"),
+    ("allow", "Accept CODE[=NAMESPACE/KIND/NAME]"),
+    ("deny", "Make a warning a blocker"),
+    ("leave", "Leave those pods, to reboot in place"),
+    ("policy", "Read rules and flags from YAML"),
+    ("save_policy", "Write this run's answers as a policy"),
+    ("surge", "New pod first, even if a PDB allows 0"),
+    ("no_surge", "Never start a replacement first"),
+    ("wait_for_jobs", "Let Jobs finish"),
+    ("timeout", "The deadline for a node's drain"),
+    ("max_unavailable", "How many nodes may be out at once"),
+    ("wait_for_reboot", "After the command, await a new boot ID"),
+    ("resume", "Carry on a colleague's roll"),
+];
+
+fn brief(flag: Arg) -> Arg {
+    match BRIEF.iter().find(|(id, _)| flag.get_id() == id) {
+        Some((_, help)) => {
+            let full = flag.get_help().cloned().unwrap_or_default();
+            flag.long_help(full).help(help)
+        }
+        None => flag.hide_short_help(true),
+    }
+}
+
 const MODES: &str = "Modes";
 const CONSENT: &str = "Consent";
 const MOVING: &str = "Moving pods";
@@ -46,7 +77,8 @@ const KUBECTL: &str = "As in kubectl drain";
 
 #[derive(Parser, Debug)]
 #[command(name = "kubectl-safe_drain", bin_name = "kubectl safe-drain", version, args_override_self = true)]
-#[command(about = ABOUT, override_usage = USAGE, after_help = EXITS, max_term_width = 110)]
+#[command(about = ABOUT, override_usage = USAGE, after_help = BRIEF_END, after_long_help = EXITS)]
+#[command(max_term_width = 110, mut_args = brief)]
 pub struct Args {
     /// A node: NAME, node/NAME or an address. One argument may hold several
     #[arg(value_name = "TARGET")]
@@ -60,8 +92,16 @@ pub struct Args {
     /// Count a missing node as drained
     #[arg(long, go_bool())]
     pub ignore_not_found: bool,
-    /// Only the result goes to stdout; jsonl streams events before it
-    #[arg(short, long, value_name = "FORMAT", value_enum, default_value_t)]
+    /// table, wide, json, yaml, jsonl or markdown. Only the result goes to stdout; jsonl streams events before it, and markdown is for a ticket
+    #[arg(
+        short,
+        long,
+        value_name = "FORMAT",
+        value_enum,
+        default_value_t,
+        hide_default_value = true,
+        hide_possible_values = true
+    )]
     pub output: Format,
 
     /// Why, for the node's record, its Events and the report
@@ -90,18 +130,21 @@ pub struct Args {
     /// Skip the question; this accepts no blocker
     #[arg(short, long, go_bool(), help_heading = CONSENT)]
     pub yes: bool,
-    /// Accept a blocker: CODE or CODE=NAMESPACE/POD-GLOB
+    /// Accept a blocker: CODE, or CODE=PATTERN where PATTERN is NAMESPACE/KIND/NAME or NAMESPACE/POD-GLOB
     #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = CONSENT)]
     pub allow: Vec<Rule>,
     /// Make a warning a blocker
     #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = CONSENT)]
     pub deny: Vec<Rule>,
-    /// Leave the pods with that finding, or NAMESPACE/POD-GLOB, for a reboot in place
+    /// Leave the pods with that finding, or those of a bare PATTERN, for a reboot in place
     #[arg(long, value_name = "RULE", value_delimiter = ',', help_heading = CONSENT)]
     pub leave: Vec<LeaveRule>,
-    /// Read allow, deny, leave and order from a YAML file
+    /// Read rules, an order and the flags for moving pods from a YAML file; flags win over it
     #[arg(long, value_name = "FILE", help_heading = CONSENT)]
     pub policy: Vec<PathBuf>,
+    /// Write the policy that gives this run's answers; with --plan or --audit, one that accepts each local-* blocker
+    #[arg(long, value_name = "FILE", help_heading = CONSENT)]
+    pub save_policy: Option<PathBuf>,
 
     /// Start replacements first, also where a PDB allows no disruption and to go faster
     #[arg(long, value_name = "PATTERN", num_args = 0..=1, require_equals = true, value_delimiter = ',')]
@@ -118,20 +161,20 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = values::duration, help_heading = MOVING)]
     pub node_dies_in: Option<Duration>,
     /// Let pods that run to completion finish
-    #[arg(long, go_bool(), help_heading = MOVING)]
-    pub wait_for_jobs: bool,
+    #[arg(long, go_bool(), default_value = None, help_heading = MOVING)]
+    pub wait_for_jobs: Option<bool>,
     /// Do not wait for the last replacements to be ready
-    #[arg(long, go_bool(), help_heading = MOVING)]
-    pub no_wait_ready: bool,
+    #[arg(long, go_bool(), default_value = None, help_heading = MOVING)]
+    pub no_wait_ready: Option<bool>,
     /// The deadline for a node's drain, such as 15m; 0 for none
     #[arg(long, value_name = "DURATION", value_parser = values::duration, help_heading = MOVING)]
     pub timeout: Option<Duration>,
-    /// Give up after this long with no progress; 0 for never
-    #[arg(long, value_name = "DURATION", value_parser = values::duration, default_value = "10m", help_heading = MOVING)]
-    pub stall_timeout: Duration,
+    /// Give up after this long with no progress; 0 for never [default: 10m]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, help_heading = MOVING)]
+    pub stall_timeout: Option<Duration>,
     /// Put the nodes back in service after a failed drain
-    #[arg(long, go_bool(), help_heading = MOVING)]
-    pub restore_on_failure: bool,
+    #[arg(long, go_bool(), default_value = None, help_heading = MOVING)]
+    pub restore_on_failure: Option<bool>,
     /// Label the node out of external load balancers, and wait this long
     #[arg(long, value_name = "DURATION", value_parser = values::duration, help_heading = MOVING)]
     pub leave_load_balancers: Option<Duration>,

@@ -12,11 +12,12 @@ use crate::plan::roll::Start;
 use crate::plan::targets::{Choice, Targets};
 use crate::plan::turns::Limit;
 use crate::plan::{Code, Settings, surge};
-use crate::policy::{Policy, Rule};
+use crate::policy::{Moving, Policy, Rule};
 use crate::snapshot::{Key, Selector};
 use crate::stored::Serviced;
 
 const DEFAULT_SETTLE: Duration = Duration::from_secs(60);
+const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(600);
 const DEFAULT_TRAFFIC_DELAY: Duration = Duration::from_secs(2);
 const DEFAULT_COMMAND_TIMEOUT: Duration = Duration::from_secs(3600);
 const SECRET_FLAGS: [&str; 2] = ["--token", "--password"];
@@ -29,6 +30,7 @@ pub enum Format {
     Json,
     Yaml,
     Jsonl,
+    Markdown,
 }
 
 impl Format {
@@ -55,7 +57,9 @@ pub struct Options {
     pub dump: Option<PathBuf>,
     pub full_read: bool,
     pub chunk_size: u32,
-    pub policy_files: Vec<PathBuf>,
+    /// Why a policy file could not be read. It is an error with a report, and no usage error.
+    pub policy_fault: Option<anyhow::Error>,
+    pub save_policy: Option<PathBuf>,
     pub settings: Settings,
     pub reason: Option<String>,
     pub dies_in: Option<Duration>,
@@ -93,11 +97,18 @@ impl Options {
     pub fn resolve(args: Args, typed: impl Iterator<Item = String>) -> Result<Self, String> {
         let mode = mode(&args)?;
         let choice = choice(&args, mode)?;
+        let (files, policy_fault) =
+            match args.policy.iter().map(|path| Policy::load(path)).collect::<Result<Vec<_>, _>>() {
+                Ok(files) => (files, None),
+                Err(fault) => (Vec::new(), Some(fault)),
+            };
+        let policy = policy(&args, mode, files);
+        let moving = policy.moving;
         let limit = |duration: Option<Duration>| duration.filter(|duration| !duration.is_zero());
         let roll = (!args.command.is_empty()).then(|| Roll {
             hash: roll_hash(&choice, &args.command),
             command: args.command.clone(),
-            command_timeout: limit(args.command_timeout.or(limit(args.timeout)).or(Some(DEFAULT_COMMAND_TIMEOUT))),
+            command_timeout: limit(args.command_timeout.or(limit(moving.timeout)).or(Some(DEFAULT_COMMAND_TIMEOUT))),
             wait_for_reboot: args.wait_for_reboot,
             settle: args.settle.unwrap_or(DEFAULT_SETTLE),
             replace: args.replace,
@@ -117,20 +128,23 @@ impl Options {
             yes: args.yes,
             full_read: args.full_read || mode == Mode::Audit,
             chunk_size: args.chunk_size,
-            settings: settings(&args),
+            settings: settings(&args, policy),
             reason: args.reason.filter(|reason| !reason.is_empty()),
             dies_in: args.node_dies_in,
             deletes_when_due: args.disable_eviction,
-            wait_ready: !args.no_wait_ready,
-            timeout: limit(args.timeout),
-            stall_timeout: limit(Some(args.stall_timeout)).filter(|_| args.node_dies_in.is_none()),
-            restore_on_failure: args.restore_on_failure,
-            leave_load_balancers: args.leave_load_balancers,
+            wait_ready: moving.no_wait_ready != Some(true),
+            timeout: limit(moving.timeout),
+            stall_timeout: limit(moving.stall_timeout.or(Some(DEFAULT_STALL_TIMEOUT)))
+                .filter(|_| args.node_dies_in.is_none()),
+            // A policy is for every run, and a node that dies has nothing to return to.
+            restore_on_failure: moving.restore_on_failure == Some(true) && args.node_dies_in.is_none(),
+            leave_load_balancers: moving.leave_load_balancers,
             limit: args.max_unavailable.or_else(|| roll.is_some().then(Limit::default)),
             roll,
             lock: args.lock,
             dump: args.from_file,
-            policy_files: args.policy,
+            policy_fault,
+            save_policy: args.save_policy,
             connection: args.connection,
             typed: without_secrets(typed),
         })
@@ -173,9 +187,16 @@ fn check_combinations(args: &Args, mode: Mode) -> Result<(), String> {
     let durations = [args.settle, args.command_timeout, args.window];
     let switches = [args.wait_for_reboot, args.replace, args.resume, args.restart, args.gate.is_some()];
     let is_for_a_roll = switches.contains(&true) || durations.iter().any(Option::is_some);
-    let waits_or_returns = has_command || args.max_unavailable.is_some() || args.restore_on_failure;
+    let waits_or_returns = has_command || args.max_unavailable.is_some() || args.restore_on_failure == Some(true);
     let mistakes = [
-        (Pods::are_all(&args.surge) && Pods::are_all(&args.no_surge), "--surge and --no-surge cannot be used together"),
+        (
+            [&args.surge, &args.no_surge].map(|values| Pods::for_all(values)) == [Some(true); 2],
+            "--surge and --no-surge cannot be used together",
+        ),
+        (
+            args.save_policy.is_some() && !matches!(mode, Mode::Plan | Mode::Audit | Mode::Drain),
+            "--save-policy is for a drain, --plan or --audit",
+        ),
         (args.from_file.is_some() && !matches!(mode, Mode::Plan | Mode::Audit), "--from-file needs --plan or --audit"),
         (has_command && matches!(mode, Mode::Verify | Mode::Restore), "--verify and --restore run no command"),
         (
@@ -205,7 +226,8 @@ fn check_combinations(args: &Args, mode: Mode) -> Result<(), String> {
     mistakes.into_iter().find(|(is_made, _)| *is_made).map_or(Ok(()), |(_, message)| Err(message.into()))
 }
 
-fn settings(args: &Args) -> Settings {
+/// The flags add to the files, and win over them.
+fn policy(args: &Args, mode: Mode, files: Vec<Policy>) -> Policy {
     let implied: [(bool, &[Code]); 3] = [
         (args.force, &[Code::UnmanagedPod]),
         (args.delete_emptydir_data, &[Code::LocalStorage, Code::LocalScratch]),
@@ -213,28 +235,49 @@ fn settings(args: &Args) -> Settings {
     ];
     let implied =
         implied.into_iter().filter(|(is_given, _)| *is_given).flat_map(|(_, codes)| codes).copied().map(Rule::from);
-    let skip_wait_after = args.skip_wait_for_delete_timeout.filter(|seconds| *seconds > 0);
-    Settings {
-        policy: Policy {
-            allow: args.allow.iter().cloned().chain(implied).collect(),
-            deny: args.deny.clone(),
-            leave: args.leave.clone(),
-            surge: Pods::patterns(&args.surge),
-            no_surge: Pods::patterns(&args.no_surge),
-            allows_everything: args.node_dies_in.is_some(),
-            ..Policy::default()
+    let flags = Policy {
+        allow: args.allow.iter().cloned().chain(implied).collect(),
+        deny: args.deny.clone(),
+        leave: args.leave.clone(),
+        surge: Pods::patterns(&args.surge),
+        no_surge: Pods::patterns(&args.no_surge),
+        moving: Moving {
+            surge: Pods::for_all(&args.surge),
+            no_surge: Pods::for_all(&args.no_surge),
+            traffic_delay: args.traffic_delay,
+            wait_for_jobs: args.wait_for_jobs,
+            no_wait_ready: args.no_wait_ready,
+            timeout: args.timeout,
+            stall_timeout: args.stall_timeout,
+            restore_on_failure: args.restore_on_failure,
+            leave_load_balancers: args.leave_load_balancers,
         },
+        ..Policy::default()
+    };
+    let mut policy = Policy {
+        allows_everything: args.node_dies_in.is_some(),
+        must_get_through: mode == Mode::Audit,
+        ..Policy::default()
+    };
+    files.into_iter().chain([flags]).for_each(|part| policy.extend(part));
+    policy
+}
+
+fn settings(args: &Args, policy: Policy) -> Settings {
+    let (moving, skip_wait_after) = (policy.moving, args.skip_wait_for_delete_timeout.filter(|seconds| *seconds > 0));
+    Settings {
+        policy,
         pod_selector: args.pod_selector.clone(),
         skip_wait_after: skip_wait_after.map(|seconds| Duration::from_secs(seconds.unsigned_abs())),
-        surge: match (Pods::are_all(&args.surge), Pods::are_all(&args.no_surge)) {
-            (true, _) => surge::Mode::Always,
-            (_, true) => surge::Mode::Never,
+        surge: match (moving.surge, moving.no_surge) {
+            (Some(true), _) => surge::Mode::Always,
+            (_, Some(true)) => surge::Mode::Never,
             _ => surge::Mode::AgainstOutage,
         },
-        wait_for_jobs: args.wait_for_jobs,
+        wait_for_jobs: moving.wait_for_jobs == Some(true),
         disable_eviction: args.disable_eviction && args.node_dies_in.is_none(),
         node_returns: !args.command.is_empty() && !args.replace,
-        traffic_delay: args.traffic_delay.unwrap_or(DEFAULT_TRAFFIC_DELAY),
+        traffic_delay: moving.traffic_delay.unwrap_or(DEFAULT_TRAFFIC_DELAY),
         grace_seconds: args.grace_period.and_then(|seconds| seconds.try_into().ok()),
         started: None,
         connection_args: args.connection.to_args(),
@@ -322,6 +365,20 @@ mod tests {
             ["--dry-run a", "a --dry-run=server", "a --dry-run=none"].map(mode),
             [Mode::Plan, Mode::Plan, Mode::Drain]
         );
+    }
+
+    #[test]
+    fn a_flag_wins_over_the_policy_file() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "surge: true\nwaitForJobs: true\ntimeout: 5m\nstallTimeout: 0").unwrap();
+        let with = |flags| {
+            let options = resolve(&format!("a --policy {} {flags}", file.path().display())).unwrap();
+            let seconds = [options.timeout, options.stall_timeout].map(|limit| limit.map(|limit| limit.as_secs()));
+            (options.settings.surge, options.settings.wait_for_jobs, seconds)
+        };
+        assert_eq!(with(""), (surge::Mode::Always, true, [Some(300), None]));
+        let flags = "--no-surge --wait-for-jobs=false --timeout 0 --stall-timeout 9s";
+        assert_eq!(with(flags), (surge::Mode::Never, false, [None, Some(9)]));
     }
 
     #[test]

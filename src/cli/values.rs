@@ -1,15 +1,12 @@
 //! Flag values in kubectl's syntax.
 
-use std::str::FromStr;
-use std::time::Duration;
-
 use clap::builder::{BoolishValueParser, TypedValueParser};
+use std::str::FromStr;
 
 use crate::policy::Pattern;
 use crate::snapshot::{Key, Labels, Operator, Requirement, Selector, Str};
 
-/// Go's own limit, which also keeps every deadline representable.
-const LONGEST: Duration = Duration::from_secs(290 * 365 * 86400);
+pub use crate::text::duration;
 
 /// It goes into a Node's annotation and its Events, which are small.
 const LONGEST_REASON: usize = 500;
@@ -32,9 +29,8 @@ impl FromStr for Pods {
 
 impl Pods {
     /// As with any boolean, the last one wins.
-    pub fn are_all(values: &[Self]) -> bool {
+    pub fn for_all(values: &[Self]) -> Option<bool> {
         values.iter().rev().find_map(|value| if let Self::All(is_on) = value { Some(*is_on) } else { None })
-            == Some(true)
     }
 
     pub fn patterns(values: &[Self]) -> Vec<Pattern> {
@@ -67,14 +63,6 @@ pub fn reason(text: &str) -> Result<String, String> {
         true => Ok(text.trim().to_owned()),
         false => Err(format!("expected at most {LONGEST_REASON} characters")),
     }
-}
-
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text.parse::<kube::core::Duration>().ok().filter(|parsed| !text.is_empty() && !parsed.is_negative());
-    parsed
-        .map(Duration::from)
-        .filter(|duration| *duration <= LONGEST)
-        .ok_or("expected a duration such as 90s, 15m or 1h30m")
 }
 
 pub fn key(text: &str) -> Result<Key, &'static str> {
@@ -131,6 +119,8 @@ fn requirement(term: &str) -> Option<Requirement> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     #[test]

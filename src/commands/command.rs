@@ -81,7 +81,7 @@ fn relay(pipe: impl AsyncRead + Send + Unpin + 'static, ui: &Ui, node: &Str, is_
     AbortOnDropHandle::new(tokio::spawn(async move {
         while let Some(Ok(line)) = lines.next().await {
             if !line.is_empty() {
-                ui.command_output(&node, &String::from_utf8_lossy(&line), is_stdout);
+                ui.command_output(&node, &String::from_utf8_lossy(&line), is_stdout).await;
             }
         }
     }))

@@ -5,15 +5,12 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Run, Stop, turn};
+use super::{Run, Stop, preview, turn};
 use crate::cluster::read::Reading;
+use crate::output::question::{self, Answer, Question};
 use crate::output::{self, prompt};
 
-use crate::plan::{Code, Finding, Remedy, Subject};
-use crate::text::{count, quoted, some_of};
-
-/// The menu does not fold its question.
-const LONGEST_QUESTION: usize = 76;
+use crate::plan::{Finding, Remedy, Severity, Subject};
 
 pub struct Agreed {
     pub reading: Reading,
@@ -21,22 +18,13 @@ pub struct Agreed {
     pub was_asked: bool,
     /// The flags that give the same answers.
     pub flags: Vec<String>,
+    answers: Vec<(Answer, Finding)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ask {
     IfThePlanNeedsIt,
     Regardless,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Answer {
-    Abort,
-    Accept,
-    AcceptForRoll,
-    Leave,
-    Surge,
-    OneByOne,
 }
 
 pub async fn obtain(run: &mut Run<'_>, ask: Ask) -> Result<Agreed, Stop> {
@@ -53,74 +41,68 @@ pub async fn obtain(run: &mut Run<'_>, ask: Ask) -> Result<Agreed, Stop> {
     } else if options.format.is_for_people() {
         run.ui.show(render);
     }
-    let mut agreed = Agreed { reading, was_asked: will_ask, flags: Vec::new() };
-    if will_ask {
-        run.lock.release().await;
-        run.watchdog.unless_interrupted(converse(run, &mut agreed)).await?;
-        run.has_consent = true;
-        run.watchdog.restart();
-    } else if plan.is_blocked() {
-        return Err(Stop::Blocked);
-    } else if needs_answer {
-        return Err(Stop::Unasked);
+    let mut agreed = Agreed { reading, was_asked: will_ask, flags: Vec::new(), answers: Vec::new() };
+    if !will_ask {
+        preview::save_policy(options, run.ui, &[], run.account)?;
+        return match run.account.plan.is_blocked() {
+            true => Err(Stop::Blocked),
+            false if needs_answer => Err(Stop::Unasked),
+            false => Ok(agreed),
+        };
     }
+    run.lock.release().await;
+    run.watchdog.unless_interrupted(converse(run, &mut agreed)).await?;
+    run.has_consent = true;
+    run.watchdog.restart();
     Ok(agreed)
 }
 
 async fn converse(run: &mut Run<'_>, agreed: &mut Agreed) -> Result<(), Stop> {
+    let settled = settle_blockers(run, agreed).await;
+    if !agreed.flags.is_empty() && settled.is_ok() {
+        run.ui.aside(|layout| question::script_flags(layout, &agreed.flags));
+    }
+    if matches!(settled, Ok(()) | Err(Stop::Blocked)) {
+        preview::save_policy(run.options, run.ui, &agreed.answers, run.account)?;
+    }
+    settled?;
+    proceed(&question::stakes(&run.account.plan, run.options.roll.is_some())).await
+}
+
+/// An answer can clear other blockers or raise new ones, so each is followed by a new plan.
+async fn settle_blockers(run: &mut Run<'_>, agreed: &mut Agreed) -> Result<(), Stop> {
     let mut shown = run.account.plan.findings.clone();
-    while let Some(code) =
-        run.account.plan.findings.iter().filter(|finding| finding.is_open()).map(|finding| finding.code).min()
-    {
-        let open = run
-            .account
-            .plan
-            .findings
-            .iter()
-            .filter(|finding| finding.is_open() && finding.code == code)
-            .cloned()
-            .collect_vec();
-        // One answer can raise a blocker that the plan did not have.
-        let new = open.iter().filter(|finding| !shown.contains(finding)).cloned().collect_vec();
+    loop {
+        let findings = &run.account.plan.findings;
+        let new = findings.iter().filter(|it| !it.allowed && !it.is_open() && !shown.iter().any(|old| old.is_same(it)));
+        let new = new.filter(|finding| finding.severity == Severity::Warning).cloned().collect_vec();
         if !new.is_empty() {
             run.ui.aside(|layout| output::plan::render_findings(layout, &new, run.account.plan.nodes.len() > 1));
             shown.extend(new);
         }
-        let groups = open.iter().into_group_map_by(|finding| prompt::subject(&[finding]));
-        let groups = groups.into_iter().sorted_by(|a, b| a.0.cmp(&b.0)).collect_vec();
-        let named = format!("{code}: {}", some_of(groups.iter().map(|(name, _)| name), 2));
-        let is_long = named.len() > LONGEST_QUESTION && groups.len() > 1;
-        let noun = if code.is_about_pods() { "workload" } else { "node" };
-        let question = if is_long { format!("{code}: {}", count(groups.len(), noun)) } else { named };
-        match ask(run, &question, &open.iter().collect_vec(), groups.len() > 1).await? {
+        let open = findings.iter().filter(|finding| finding.is_open()).cloned().min_set_by_key(|finding| finding.code);
+        let unseen =
+            open.iter().filter(|it| !shown.iter().any(|old| old.is_open() && old.is_same(it))).cloned().collect_vec();
+        let open = open.iter().collect_vec();
+        if open.is_empty() {
+            return Ok(());
+        }
+        // A question has space for only so much, and consent covers only what was shown.
+        if !unseen.is_empty() && question(run, &open).groups().len() > 1 {
+            run.ui.aside(|layout| output::plan::render_findings(layout, &unseen, run.account.plan.nodes.len() > 1));
+        }
+        shown.extend(unseen);
+        match ask(run, &open).await? {
             Answer::OneByOne => {
-                for (name, group) in &groups {
-                    let answer = ask(run, &format!("{code}: {name}"), group, false).await?;
-                    apply(run, agreed, answer, group)?;
+                for group in question(run, &open).groups() {
+                    let answer = ask(run, &group).await?;
+                    apply(run, agreed, answer, &group)?;
                 }
             }
-            answer => apply(run, agreed, answer, &open.iter().collect_vec())?,
+            answer => apply(run, agreed, answer, &open)?,
         }
         turn::replan(run, &agreed.reading)?;
     }
-    if !agreed.flags.is_empty() {
-        let flags = agreed.flags.iter().unique().join(" ");
-        run.ui.aside(|layout| {
-            format!(
-                "\nThe same answers in a script:\n{}\n",
-                layout.pasteable("  ", Some(&format!("--yes {flags}")), "")
-            )
-        });
-    }
-    let plan = &run.account.plan;
-    let moves = count(plan.pods.iter().filter(|entry| entry.moves()).count(), "pod");
-    let nodes = if plan.nodes.len() == 1 { some_of(plan.node_names(), 1) } else { count(plan.nodes.len(), "node") };
-    let summary = match run.options.roll {
-        Some(_) => format!("This drains {nodes} in turn and runs the command on each."),
-        None if plan.changes_anything() => format!("This cordons {nodes} and moves {moves}."),
-        None => format!("This finishes the drain of {nodes}."),
-    };
-    proceed(&summary).await
 }
 
 pub async fn proceed(summary: &str) -> Result<(), Stop> {
@@ -131,60 +113,47 @@ fn abandoned(error: io::Error) -> Stop {
     if error.kind() == io::ErrorKind::Interrupted { Stop::Interrupted } else { Stop::Declined }
 }
 
-async fn ask(run: &Run<'_>, question: &str, findings: &[&Finding], can_split: bool) -> Result<Answer, Stop> {
-    let all_offer = |remedy| findings.iter().all(|finding| finding.remedies.contains(&remedy));
+fn question<'a>(run: &Run<'_>, findings: &'a [&'a Finding]) -> Question<'a> {
+    let surgeable = findings.iter().filter(|finding| finding.remedies.contains(&Remedy::Surge));
     let is_surged =
-        |finding: &&Finding| finding.pod.as_ref().is_some_and(|pod| run.settings.policy.answers.surges(&pod.workload));
-    let effects = findings
-        .iter()
-        .flat_map(|finding| &finding.remedies)
-        .find_map(|remedy| if let Remedy::Allow(effect) = remedy { Some(*effect) } else { None });
-    let may_come_again = findings.iter().all(|finding| finding.pod.as_ref().is_some_and(|pod| pod.may_come_again));
-    let scope = if may_come_again { " for these pods only" } else { "" };
-    let choices = [
-        Some((Answer::Abort, "Abort".to_owned())),
-        Some((Answer::Accept, format!("Accept{scope}: {}", effects.unwrap_or("go on anyway")))),
-        may_come_again.then(|| {
-            (Answer::AcceptForRoll, "Accept for the whole roll, as replacements can land on later nodes".to_owned())
-        }),
-        all_offer(Remedy::Leave).then(|| (Answer::Leave, "Leave the pods here, for a reboot in place".to_owned())),
-        (all_offer(Remedy::Surge) && !findings.iter().any(is_surged))
-            .then(|| (Answer::Surge, "Surge: start the replacements first".to_owned())),
-        can_split.then(|| (Answer::OneByOne, "Choose workload by workload".to_owned())),
-    ];
-    let (answers, labels): (Vec<_>, Vec<_>) = choices.into_iter().flatten().unzip();
-    let chosen = prompt::choose(question.trim_end_matches([':', ' ']), &labels).await.map_err(abandoned)?;
+        surgeable.flat_map(|finding| &finding.pod).all(|pod| run.settings.policy.answers.surges(&pod.workload));
+    Question { findings, is_surged, names_nodes: run.account.plan.nodes.len() > 1 }
+}
+
+async fn ask(run: &Run<'_>, findings: &[&Finding]) -> Result<Answer, Stop> {
+    let question = question(run, findings);
+    run.ui.aside(|layout| question.evidence(layout));
+    let (answers, labels): (Vec<_>, Vec<_>) = question.choices().into_iter().unzip();
+    let chosen = prompt::choose(&question.title(), &labels).await.map_err(abandoned)?;
     Ok(answers.get(chosen).copied().unwrap_or(Answer::Abort))
 }
 
 fn apply(run: &mut Run<'_>, agreed: &mut Agreed, answer: Answer, findings: &[&Finding]) -> Result<(), Stop> {
     let answers = &mut Arc::make_mut(&mut run.settings).policy.answers;
-    for finding in findings {
-        let rule = rule_for(finding.code, finding.pod.as_ref());
-        agreed.flags.push(match answer {
+    for &finding in findings {
+        let remedy = match answer {
             Answer::Abort | Answer::OneByOne => return Err(Stop::Blocked),
             Answer::Accept => {
                 answers.accept(finding);
-                format!("--allow {}", quoted(&rule))
+                Remedy::Allow("")
             }
             Answer::AcceptForRoll => {
                 answers.accept_for_workload(finding);
-                format!("--allow {}", quoted(&rule))
+                Remedy::Allow("")
             }
             Answer::Leave => {
                 answers.leave(finding);
-                format!("--leave {}", quoted(&rule))
+                Remedy::Leave
             }
+            // The others are asked about again.
+            Answer::Surge if !finding.remedies.contains(&Remedy::Surge) => continue,
             Answer::Surge => {
                 answers.surge(finding);
-                "--surge".to_owned()
+                Remedy::Surge
             }
-        });
+        };
+        agreed.flags.extend(remedy.describe(finding.code, &finding.pod.iter().map(Subject::pattern).collect_vec()).0);
+        agreed.answers.push((answer, finding.clone()));
     }
     Ok(())
-}
-
-/// A script meets the replacements of these pods.
-fn rule_for(code: Code, pod: Option<&Subject>) -> String {
-    pod.map_or_else(|| code.to_string(), |pod| format!("{code}={}", pod.glob_with_replacements()))
 }

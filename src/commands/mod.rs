@@ -12,9 +12,13 @@ mod turn;
 mod verify;
 mod watchdog;
 
+use std::time::Duration;
+
+use jiff::Timestamp;
+
 use crate::cli::{Mode, Options};
-use crate::output::{Account, Ui, Verdict};
-use crate::policy::Policy;
+use crate::output::{self, Account, Ui, Verdict, saved_policy};
+
 use run::Run;
 use watchdog::Watchdog;
 
@@ -71,15 +75,40 @@ impl Stop {
 
 const LONGEST_FAILURE: usize = 400;
 const USAGE: u8 = 2;
+/// After a signal, a reader that takes nothing for this long is given up on.
+const IDLE_READER: Duration = Duration::from_secs(1);
 
 const WARNED: &str = "the server sent a warning, and --warnings-as-errors is set";
 
 /// Runs the mode, prints the result, and returns the exit status.
-pub async fn execute(mut options: Options) -> u8 {
-    let (ui, mut account) = (Ui::start(options.format), Account::default());
-    let ending = dispatch(&mut options, &ui, &mut account).await;
+pub async fn execute(options: Options) -> u8 {
+    let ui = Ui::start(options.format);
+    let mut account = Account { started: Timestamp::now(), reason: options.reason.clone(), ..Account::default() };
+    let watchdog = Watchdog::start(options.timeout, options.stall_timeout);
+    let ending = match &watchdog {
+        Ok(watchdog) => dispatch(&options, &ui, watchdog, &mut account).await,
+        Err(error) => Err(anyhow::anyhow!("cannot listen for signals: {error}").into()),
+    };
+    let mut status = conclude(&options, &ui, ending, account);
+    // A reader may take its time over the result, unless somebody wants us gone.
+    let flushing = async { Ok(ui.flush().await) };
+    let flushed = match &watchdog {
+        Ok(watchdog) => watchdog.unless_interrupted(flushing).await,
+        Err(_) => flushing.await,
+    };
+    if let Ok(Err(error)) = &flushed {
+        ui.say(&format!("error: cannot write the report: {error}"));
+        if status == 0 && matches!(options.mode, Mode::Plan | Mode::Audit) {
+            status = Verdict::Error.exit_status();
+        }
+    }
+    output::flush_while_read(IDLE_READER);
+    status
+}
+
+fn conclude(options: &Options, ui: &Ui, ending: Result<Verdict, Stop>, mut account: Account) -> u8 {
     let refuse = |message: &str| {
-        ui.clear_status();
+        ui.end_progress();
         ui.say(&format!("error: {message}"));
         USAGE
     };
@@ -90,25 +119,23 @@ pub async fn execute(mut options: Options) -> u8 {
         Err(stop) => (stop.verdict(), stop.problem()),
     };
     account.problem = problem;
-    let written = ui
-        .finish(&account, &options, verdict)
-        .inspect_err(|error| ui.say(&format!("error: cannot write the report: {error}")));
+    ui.finish(&account, options, verdict);
     // A large plan takes longer to free than to print, and the process is about to end.
     std::mem::forget(account);
-    if verdict == Verdict::Ready && written.is_err() { Verdict::Error } else { verdict }.exit_status()
+    verdict.exit_status()
 }
 
-async fn dispatch(options: &mut Options, ui: &Ui, account: &mut Account) -> Result<Verdict, Stop> {
-    let watchdog = Watchdog::start(options.timeout, options.stall_timeout)?;
-    for path in &options.policy_files {
-        options.settings.policy.extend(Policy::load(path)?);
+async fn dispatch(options: &Options, ui: &Ui, watchdog: &Watchdog, account: &mut Account) -> Result<Verdict, Stop> {
+    if let Some(fault) = &options.policy_fault {
+        return Err(anyhow::anyhow!("{fault:#}").into());
     }
+    options.save_policy.as_deref().map(saved_policy::check).transpose()?;
     if let Some(path) = &options.dump {
-        let ending = preview::from_dump(options, ui, &watchdog, account, path).await;
+        let ending = preview::from_dump(options, ui, watchdog, account, path).await;
         // Planning does not yield, so a signal meanwhile is only noticed now.
         return watchdog.unless_interrupted(async { ending }).await;
     }
-    let mut run = Run::connect(options, ui, &watchdog, account).await?;
+    let mut run = Run::connect(options, ui, watchdog, account).await?;
     let ending = match (options.mode, &options.roll) {
         (Mode::Plan | Mode::Audit, _) => preview::live(&mut run).await,
         (Mode::Verify, _) => verify::run(&mut run).await,

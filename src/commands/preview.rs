@@ -1,6 +1,7 @@
 //! `--plan` and `--audit`, and the plan that a drain opens with.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -9,18 +10,20 @@ use super::{Run, Stop, Watchdog};
 use crate::cli::{Mode, Options};
 use crate::cluster::read::Depth;
 use crate::dump;
-use crate::output::{self, Account, Source, Ui, Verdict};
+use crate::output::question::Answer;
+use crate::output::{self, Account, Source, Ui, Verdict, saved_policy};
 use crate::plan::targets::Resolved;
-use crate::plan::{Inputs, Plan, Planner, roll};
+use crate::plan::{Finding, Inputs, Plan, Planner, roll};
 use crate::snapshot::Str;
 use crate::text::count;
 
 pub async fn live(run: &mut Run<'_>) -> Result<Verdict, Stop> {
     let reading = run.watchdog.while_reading(run.read(run.options.targets.clone(), Depth::Preview)).await?;
+    run.access = Arc::new(run.access.for_preview());
     let plan = make_plan(run.options, Some(&run.who), run.inputs(&reading.snapshot), &reading.resolved.nodes)?;
     let verdict = present(run.options, run.ui, plan, &reading.resolved, run.account);
     std::mem::forget(reading);
-    Ok(verdict)
+    verdict
 }
 
 pub async fn from_dump(
@@ -39,16 +42,40 @@ pub async fn from_dump(
     let verdict = present(options, ui, make_plan(options, None, inputs, &resolved.nodes)?, &resolved, account);
     // Freeing a large cluster pod by pod takes a noticeable time, and the process is about to end.
     std::mem::forget(dump);
-    Ok(verdict)
+    verdict
 }
 
-fn present(options: &Options, ui: &Ui, plan: Plan, resolved: &Resolved, account: &mut Account) -> Verdict {
+fn present(
+    options: &Options,
+    ui: &Ui,
+    plan: Plan,
+    resolved: &Resolved,
+    account: &mut Account,
+) -> Result<Verdict, Stop> {
     account.open_with(plan, &resolved.nodes);
     account.note_missing(&resolved.missing, Verdict::Ready);
     if options.mode == Mode::Plan && options.format.is_for_people() {
         ui.show(|layout| output::plan::render(layout, account, options.roll.as_ref()));
     }
-    if account.plan.is_blocked() { Verdict::Blocked } else { Verdict::Ready }
+    // The file is a proposal to review, so it accepts what a team usually decides once and for all.
+    let proposed = account.plan.findings.iter().filter(|finding| finding.is_open() && finding.code.is_about_volumes());
+    let proposed = proposed.filter(|_| options.save_policy.is_some()).map(|finding| (Answer::Accept, finding.clone()));
+    save_policy(options, ui, &proposed.collect_vec(), account)?;
+    Ok(if account.plan.is_blocked() { Verdict::Blocked } else { Verdict::Ready })
+}
+
+/// A run saves its policy once, before it changes anything.
+pub fn save_policy(
+    options: &Options,
+    ui: &Ui,
+    answers: &[(Answer, Finding)],
+    account: &mut Account,
+) -> Result<(), Stop> {
+    let Some(path) = options.save_policy.as_ref().filter(|_| !account.has_saved_policy) else { return Ok(()) };
+    saved_policy::write(path, &saved_policy::render(options, answers, &account.plan.findings))?;
+    account.has_saved_policy = true;
+    ui.say(&format!("Saved the policy as {}. Review it, and pass it with --policy.", path.display()));
+    Ok(())
 }
 
 /// Plans for all the nodes, in the groups in which this mode would take them.

@@ -16,7 +16,7 @@ use crate::cluster::{nodes, pods};
 use crate::event::{Event, EventKind, Waiting};
 use crate::output::{Verdict, prompt};
 use crate::plan::turns::Attendance;
-use crate::plan::{Code, Finding, Remedy, Severity};
+use crate::plan::{Code, Consent, Finding, Remedy, Severity};
 use crate::snapshot::{Node, Pod, Str};
 use crate::stored::{Record, Stored};
 use crate::text::{count, some_of};
@@ -85,7 +85,7 @@ async fn unattended(run: &mut Run<'_>, mut targets: Vec<Arc<Node>>) -> Result<Ve
             );
             let advice = Remedy::Advice("wait for that roll, or stop it".into());
             let finding = Finding::new(Code::CommandRunning, Severity::Blocker, &message).on(node).or(advice);
-            run.account.standing.push(finding);
+            run.account.standing.push(Finding { consent: Consent::IsNotEnough, ..finding });
             names.iter().for_each(|name| {
                 run.account.set(name, Verdict::Blocked, (name == node.name()).then(|| message.clone()))
             });

@@ -62,6 +62,7 @@ impl<'a> Run<'a> {
         let connection = watchdog.while_reading(connect::connect(&options.connection, Arc::new(notify))).await?;
         account.source =
             Some(Source::Cluster { context: connection.context.clone(), server: connection.server.clone() });
+        account.user.clone_from(&connection.user);
         let api = Api::new(&connection, options.chunk_size);
         let person = ["USER", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok()).or(connection.user);
         let who =
@@ -105,6 +106,7 @@ impl<'a> Run<'a> {
         };
         let (reading, survey) = tokio::try_join!(read::read(&self.api, &scope, None), survey)?;
         let access = survey.narrow(&self.api, &reading).await;
+        self.account.user = access.user.clone().or(self.account.user.take());
         (self.access, self.survey) = (Arc::new(access), Some(survey));
         let started = self.started();
         Arc::make_mut(&mut self.settings).started.get_or_insert(started);

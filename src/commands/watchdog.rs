@@ -8,11 +8,13 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::Stop;
-use crate::output::Verdict;
+use crate::output::{self, Verdict};
 use crate::text::span;
 
 /// With the report, this stays within the 5 s that cleaning up may take.
 const CLEANUP: Duration = Duration::from_millis(4500);
+/// How long a second signal waits for a reader of our output.
+const LAST_WORDS: Duration = Duration::from_millis(250);
 
 pub struct Watchdog {
     interrupt: CancellationToken,
@@ -41,6 +43,7 @@ impl Watchdog {
             signals.next().await;
             token.cancel();
             signals.next().await;
+            output::flush(LAST_WORDS);
             std::process::exit(Verdict::Interrupted.exit_status().into());
         });
         Ok(Self { interrupt, timeout, stall_timeout, times: Times::start() })

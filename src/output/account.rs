@@ -1,15 +1,16 @@
 //! What a run has to tell, gathered as it goes, so that any ending can report it.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
 use itertools::Itertools;
+use jiff::Timestamp;
 
 use crate::drain::PodResult;
 use crate::drain::verdict::Verdict;
 use crate::event::Waiting;
-use crate::plan::{Code, Finding, Plan};
+use crate::plan::{Code, Finding, Plan, PodPlan};
 use crate::snapshot::Str;
 use crate::text::some_of;
 
@@ -28,6 +29,11 @@ pub struct NodeAccount {
 #[derive(Default)]
 pub struct Account {
     pub source: Option<Source>,
+    pub started: Timestamp,
+    /// As the cluster knows them.
+    pub user: Option<String>,
+    pub reason: Option<String>,
+    pub has_saved_policy: bool,
     pub plan: Plan,
     pub results: Vec<PodResult>,
     /// The nodes that have an outcome beyond their plan, those that do not exist included.
@@ -78,7 +84,19 @@ impl Account {
         self.plan.nodes.iter().map(|entry| entry.node.name()).chain(self.nodes.keys()).unique().collect()
     }
 
-    /// The findings, worst first. On a single node every workload lacks room, which is one fact.
+    /// Every pod, with what became of it where the run came that far.
+    pub fn pods(&self) -> impl Iterator<Item = (&PodPlan, Option<&PodResult>)> {
+        let has_result: HashSet<_> = self.results.iter().map(|result| result.entry.pod.uid()).collect();
+        let planned = self.plan.pods.iter().filter(move |entry| !has_result.contains(entry.pod.uid()));
+        self.results.iter().map(|result| (&result.entry, Some(result))).chain(planned.map(|entry| (entry, None)))
+    }
+
+    /// In which round of a roll each node goes.
+    pub fn steps(&self) -> HashMap<&Str, u32> {
+        self.plan.nodes.iter().filter_map(|entry| Some((entry.node.name(), entry.step?))).collect()
+    }
+
+    /// The findings, worst first. On a single node every workload lacks capacity, which is one fact.
     pub fn findings(&self) -> Vec<Cow<'_, Finding>> {
         let is_general = |finding: &&Finding| self.plan.is_single_node && finding.code == Code::NoCapacity;
         let (general, own): (Vec<_>, Vec<_>) = self.plan.findings.iter().chain(&self.standing).partition(is_general);

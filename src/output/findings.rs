@@ -1,166 +1,245 @@
-//! The tables of blockers and warnings, and the remedies under them.
+//! Blockers and warnings, a block for each code: the evidence workload by workload, and under it what clears it.
 
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, HashMap};
+use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use console::Style;
+use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::Layout;
-use super::layout::{Lines, folded, line};
-use crate::plan::{Code, Finding, Remedy, Severity, globs};
+use super::layout::{Lines, height, line};
+use crate::plan::{Code, DISPOSABLE_VOLUMES, Finding, Remedy, Severity};
 use crate::snapshot::Kind;
 use crate::text::{count, some_of};
 
-/// The width that must be left beside the longest name for a table of that many columns.
-const ROOM_FOR_FOUR: usize = 85;
-const ROOM_FOR_THREE: usize = 54;
-const MOST_SUBJECTS: usize = 5;
+const INDENT: &str = "  ";
+const REMEDY_INDENT: &str = "    ";
+/// These limit warnings and scratch. Any other blocker is shown in full.
+const MOST_NAMES: usize = 6;
+const MOST_ROWS: usize = 6;
 
-/// The findings of one code that say the same, workload by workload.
-struct Row<'a> {
-    first: &'a Finding,
-    evidence: Lines,
-    workloads: Vec<Vec<&'a Finding>>,
+/// The findings of one code about one workload, or about one node.
+pub type Group<'a> = Vec<&'a Finding>;
+
+/// The likeliest loss comes first.
+pub fn by_workload<'a>(findings: &[&'a Finding]) -> Vec<Group<'a>> {
+    let key =
+        |finding: &&'a Finding| finding.pod.as_ref().map(|pod| &pod.workload).ok_or((&finding.node, &finding.message));
+    let groups = findings.iter().copied().into_group_map_by(key).into_iter();
+    let weight = |group: &Group<'_>| group.iter().flat_map(|finding| &finding.volumes).map(|it| it.weight).max();
+    groups.sorted_by_key(|(key, group)| (Reverse(weight(group)), *key)).map(|(_, group)| group).collect()
 }
 
-fn rows<'a>(findings: &[&'a Finding]) -> Vec<Row<'a>> {
-    let mut by_workload = BTreeMap::<_, Vec<&Finding>>::new();
-    for &finding in findings {
-        let subject = finding.pod.as_ref().map(|pod| &pod.workload).ok_or((&finding.node, &finding.message));
-        by_workload.entry((finding.code, subject)).or_default().push(finding);
-    }
-    let mut rows = Vec::<Row<'_>>::new();
-    let mut places = HashMap::new();
-    for group in by_workload.into_values() {
-        let Some(&first) = group.first() else { continue };
-        let evidence = folded(group.iter().map(|finding| finding.message.clone()).unique().collect(), 3);
-        let at = *places.entry((first.code, evidence.clone(), &first.remedies)).or_insert(rows.len());
-        if at == rows.len() {
-            rows.push(Row { first, evidence, workloads: Vec::new() });
-        }
-        rows[at].workloads.push(group);
-    }
-    rows
+/// Accepting or leaving a pod's `local-storage` settles its scratch too, so that needs no mention.
+pub fn without_covered_scratch<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> Vec<&'a Finding> {
+    let with_data = findings.clone().filter(|finding| finding.code == Code::LocalStorage);
+    let with_data: HashSet<_> = with_data.map(|finding| (finding.identity(), finding.allowed)).collect();
+    let is_covered = |it: &Finding| it.code == Code::LocalScratch && with_data.contains(&(it.identity(), it.allowed));
+    findings.filter(|finding| !is_covered(finding)).collect()
 }
 
 fn nodes_of(group: &[&Finding]) -> String {
-    some_of(group.iter().flat_map(|finding| &finding.node).unique(), 2)
+    match group.iter().flat_map(|finding| &finding.node).unique().collect_vec()[..] {
+        [] => String::new(),
+        [node] => node.to_string(),
+        ref nodes => count(nodes.len(), "node"),
+    }
 }
 
-/// What some findings of one workload, or of none, are about.
+/// What a group is about.
 pub fn subject(group: &[&Finding]) -> String {
     match (group.first().and_then(|finding| finding.pod.as_ref()), group.len()) {
         (None, _) => nodes_of(group),
         (Some(pod), 1) if pod.workload.is(Kind::StatefulSet) => pod.key.to_string(),
-        (Some(pod), 1) => pod.workload.to_string(),
-        (Some(pod), pods) => format!("{} ({})", pod.workload, count(pods, "pod")),
+        (Some(pod), _) => pod.workload.to_string(),
     }
 }
 
-impl Row<'_> {
-    /// The workloads that are on the same nodes share one line that names those.
-    fn subjects(&self, layout: &Layout, names_nodes: bool) -> Lines {
-        let most = if layout.shows_all || self.first.is_open() { usize::MAX } else { MOST_SUBJECTS };
-        let rest = self.workloads.len().saturating_sub(most);
-        let mut by_place = BTreeMap::<_, Lines>::new();
-        for group in self.workloads.iter().take(most) {
-            let place = (names_nodes && self.first.pod.is_some()).then(|| format!("  on {}", nodes_of(group)));
-            by_place.entry(place).or_default().extend(Some(subject(group)).filter(|name| !name.is_empty()));
+/// The patterns that name the workloads of some findings.
+pub fn patterns<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<String> {
+    findings.into_iter().flat_map(|finding| &finding.pod).map(|pod| pod.pattern()).unique().collect()
+}
+
+/// Workloads that have the same evidence.
+struct Row<'a> {
+    evidence: Lines,
+    groups: Vec<Group<'a>>,
+}
+
+/// The findings of one code and standing.
+pub struct Block<'a> {
+    layout: &'a Layout,
+    first: &'a Finding,
+    names_nodes: bool,
+    /// Rows that are cleared in the same way share their remedies.
+    parts: Vec<Vec<Row<'a>>>,
+}
+
+impl<'a> Block<'a> {
+    pub fn new(layout: &'a Layout, findings: &[&'a Finding], names_nodes: bool) -> Option<Self> {
+        let mut block = Self { layout, first: findings.first()?, names_nodes, parts: Vec::new() };
+        let mut parts = IndexMap::<_, IndexMap<Lines, Vec<Group<'_>>>>::new();
+        for group in by_workload(findings) {
+            let remedies = group.iter().flat_map(|finding| &finding.remedies).filter(|it| block.shows(it));
+            let remedies = remedies.unique().collect_vec();
+            parts.entry(remedies).or_default().entry(block.evidence(&group)).or_default().push(group);
         }
-        let shown = by_place.into_iter().flat_map(|(place, names)| names.into_iter().chain(place));
-        shown.chain((rest > 0).then(|| format!("and {rest} more"))).collect()
+        let rows = |rows: IndexMap<_, _>| rows.into_iter().map(|(evidence, groups)| Row { evidence, groups }).collect();
+        block.parts = parts.into_values().map(rows).collect();
+        Some(block)
     }
 
-    /// The bare code would clear its other rows too, so it stands for a long list only where there are none.
-    fn remedies(&self, layout: &Layout, number: usize, is_alone_of_its_code: bool) -> Lines {
-        let pods = |group: &Vec<&Finding>| globs::for_pods(&group.iter().flat_map(|it| &it.pod).collect_vec());
-        let is_bare = is_alone_of_its_code && self.workloads.len() > MOST_SUBJECTS;
-        let globs = if is_bare { Vec::new() } else { self.workloads.iter().flat_map(pods).collect() };
-        let mut lines = self.first.remedy_lines(&globs);
-        // One line under all the remedies stands for these.
-        if !layout.shows_all && self.can_leave() {
-            lines.retain(|(paste, _)| !paste.as_ref().is_some_and(|paste| paste.starts_with("--leave")));
+    fn is_one_row(&self) -> bool {
+        self.first.code == Code::LocalScratch && !self.layout.shows_all
+    }
+
+    fn is_folded(&self) -> bool {
+        !self.layout.shows_all && (!self.first.is_open() || self.is_one_row())
+    }
+
+    /// A warning's remedies are for `-o wide`, unless it is no use without them.
+    fn shows_remedies(&self) -> bool {
+        let calls_for_action = matches!(self.first.code, Code::Degraded | Code::SurgeLeftover | Code::DropsRequests);
+        !self.first.allowed && (self.first.is_open() || self.layout.shows_all || calls_for_action)
+    }
+
+    /// The two that every row of a code may have are said once, after them all.
+    fn shows(&self, remedy: &Remedy) -> bool {
+        self.shows_remedies() && (self.layout.shows_all || !matches!(remedy, Remedy::Leave | Remedy::MarkDisposable(_)))
+    }
+
+    fn evidence(&self, group: &[&Finding]) -> Lines {
+        let paths = group.iter().flat_map(|finding| &finding.volumes).flat_map(|volumes| &volumes.paths);
+        let paths = paths.unique().join(", ");
+        if !paths.is_empty() && !self.layout.shows_all {
+            return if self.is_one_row() { Vec::new() } else { line(paths) };
         }
-        let lead = |at| if at == 0 { format!("{number:>2}  ") } else { "    ".to_owned() };
+        let mut messages = group.iter().map(|finding| finding.message.clone()).unique().collect_vec();
+        if messages.len() > 3 && !self.layout.shows_all {
+            let rest = messages.split_off(2).len();
+            messages.push(format!("And {rest} more like these."));
+        }
+        messages
+    }
+
+    fn names(&self, row: &Row<'_>) -> String {
+        let name = |group: &Group<'_>| match subject(group) {
+            name if self.names_nodes && !self.is_one_row() && group.iter().all(|it| it.pod.is_some()) => {
+                format!("{name} on {}", nodes_of(group))
+            }
+            name => name,
+        };
+        some_of(row.groups.iter().map(name).unique(), if self.is_folded() { MOST_NAMES } else { usize::MAX })
+    }
+
+    /// Side by side, unless that takes more lines than running on.
+    fn rows(&self, rows: &[Row<'_>]) -> String {
+        let run_on = |row: &Row<'_>| {
+            let mut evidence = row.evidence.join(" ");
+            if self.is_one_row() {
+                let volumes = row.groups.iter().flatten().flat_map(|finding| &finding.volumes);
+                evidence = some_of(volumes.flat_map(|volumes| &volumes.paths).unique(), 4);
+            }
+            let text = [self.names(row), evidence].into_iter().filter(|part| !part.is_empty()).join(": ");
+            self.layout.paragraph(&format!("{INDENT}{text}"), &INDENT.repeat(if rows.len() > 1 { 3 } else { 1 }))
+        };
+        let running_on = rows.iter().map(run_on).join("\n");
+        let cells = rows.iter().map(|row| vec![line(self.names(row)), row.evidence.clone()]).collect_vec();
+        let is_pairs = rows.iter().all(|row| !row.evidence.is_empty() && !self.names(row).is_empty());
+        let table = self.layout.columns(INDENT.len(), cells);
+        if is_pairs && height(&table) <= height(&running_on) + rows.len() / 3 { table } else { running_on }
+    }
+
+    fn remedies(&self, rows: &[Row<'_>], with_flags: bool) -> Lines {
+        let findings = rows.iter().flat_map(|row| &row.groups).flatten().copied().collect_vec();
+        let patterns = Some(patterns(findings.iter().copied())).filter(|all| all.len() == 1 || !self.is_one_row());
+        let mut lines = Lines::new();
+        let remedies = findings.iter().flat_map(|finding| finding.offers()).filter(|remedy| self.shows(remedy));
+        for remedy in remedies.unique().filter(|remedy| with_flags || !remedy.is_an_answer()) {
+            let (pastes, effect) = remedy.describe(self.first.code, patterns.as_deref().unwrap_or_default());
+            if let [paste] = &pastes[..] {
+                lines.push(self.layout.pasteable(REMEDY_INDENT, Some(paste), &effect));
+                continue;
+            }
+            let effect = if pastes.is_empty() { effect } else { format!("to {effect}:") };
+            lines.push(self.layout.comment(REMEDY_INDENT, &effect));
+            lines.extend(pastes.iter().map(|paste| self.layout.pasteable(REMEDY_INDENT, Some(paste), "")));
+        }
         lines
-            .iter()
-            .enumerate()
-            .map(|(at, (paste, effect))| layout.pasteable(&lead(at), paste.as_deref(), effect))
-            .collect()
     }
 
-    fn can_leave(&self) -> bool {
-        self.first.is_open() && self.first.remedies.contains(&Remedy::Leave)
+    fn offers(&self, test: impl Fn(&Remedy) -> bool) -> bool {
+        let findings = self.parts.iter().flatten().flat_map(|row| &row.groups).flatten();
+        !self.layout.shows_all && self.first.is_open() && findings.flat_map(|finding| &finding.remedies).any(test)
     }
 
-    /// A warning's remedy is shown only where the drain may otherwise stall or leave something behind.
-    fn shows_remedies(&self, layout: &Layout) -> bool {
-        let has_remedy =
-            self.first.remedies.iter().any(|remedy| !matches!(remedy, Remedy::Allow(_))) || self.first.needs_consent();
-        let matters =
-            self.first.is_open() || layout.shows_all || matches!(self.first.code, Code::Degraded | Code::SurgeLeftover);
-        has_remedy && matters && !self.first.allowed
-    }
-}
-
-/// As many columns as leave the evidence room to be read, and the names unbroken.
-fn table(layout: &Layout, rows: &[Row<'_>], first_number: usize, names_nodes: bool) -> String {
-    let subjects: Vec<_> = rows.iter().map(|row| row.subjects(layout, names_nodes)).collect();
-    let longest = subjects.iter().flatten().map(String::len).max().unwrap_or_default();
-    let header: &[&str] = match layout.width.saturating_sub(longest) {
-        ROOM_FOR_FOUR.. => &[" #", "FINDING", "ABOUT", "EVIDENCE"],
-        ROOM_FOR_THREE.. => &[" #", "FINDING", "EVIDENCE"],
-        _ => &[" #", "FINDING AND EVIDENCE"],
-    };
-    let cells = (first_number..).zip(rows).zip(subjects).map(|((number, row), subjects)| {
-        let (number, code, evidence) = (line(format!("{number:>2}")), row.first.code, row.evidence.clone());
-        match header.len() {
-            4 => vec![number, line(code), subjects, evidence],
-            3 => vec![number, [line(code), subjects].concat(), evidence],
-            _ => vec![
-                number,
-                [line(format!("{code}: {}", subjects.join(", ").replace(",   on ", " on "))), evidence].concat(),
-            ],
+    /// A question leaves out the flags that its own answers stand for.
+    pub fn render(&self, with_flags: bool) -> String {
+        let (label, style) = match self.first.severity {
+            _ if self.first.allowed => ("ACCEPTED", Style::new()),
+            Severity::Blocker => ("BLOCKER", Style::new().red()),
+            Severity::Warning => ("WARNING", Style::new().yellow()),
+            Severity::Info => ("NOTE", Style::new()),
+        };
+        let title = self.first.code.title().map(|title| format!(": {title}")).unwrap_or_default();
+        let mut lines = vec![self.layout.heading(&format!("{label} {}{title}", self.first.code), style)];
+        let (mut space, mut hidden) = (if self.is_folded() { MOST_ROWS } else { usize::MAX }, 0);
+        for part in &self.parts {
+            let (shown, rest) = part.split_at(part.len().min(space));
+            space -= shown.len();
+            hidden += rest.iter().map(|row| row.groups.len()).sum::<usize>();
+            if !shown.is_empty() {
+                lines.push(self.rows(shown));
+                lines.extend(self.remedies(shown, with_flags));
+            }
         }
-    });
-    layout.table(header, cells)
+        lines.extend((hidden > 0).then(|| format!("{INDENT}and {hidden} more, which -o wide lists")));
+        if !self.is_one_row() && self.offers(|remedy| matches!(remedy, Remedy::MarkDisposable(_))) {
+            let advice = format!(
+                "an owner can declare a volume disposable, with the pod annotation {DISPOSABLE_VOLUMES}=VOLUME"
+            );
+            lines.push(self.layout.comment(REMEDY_INDENT, &advice));
+        }
+        lines.join("\n")
+    }
 }
 
-/// One block for each of: open blockers, accepted ones, and warnings.
+/// Open blockers, then warnings, then one line for all that is accepted.
 pub fn sections(layout: &Layout, findings: &[impl Borrow<Finding>], names_nodes: bool) -> Vec<String> {
-    type Test = fn(&Finding) -> bool;
-    let kinds: [(&str, Style, Test); 4] = [
-        ("Blockers", Style::new().red(), Finding::is_open),
-        ("Accepted", Style::new(), |finding| finding.allowed),
-        ("Warnings", Style::new().yellow(), |finding| finding.severity == Severity::Warning && !finding.allowed),
-        ("Notes", Style::new(), |finding| finding.severity == Severity::Info && !finding.allowed),
-    ];
-    let mut blocks = Vec::new();
-    let mut numbered = 0;
-    for (title, style, belongs) in kinds.into_iter().take(if layout.shows_all { 4 } else { 3 }) {
-        let rows = rows(&findings.iter().map(Borrow::borrow).filter(|finding| belongs(finding)).collect_vec());
-        if rows.is_empty() {
-            continue;
-        }
-        let numbers = numbered + 1..;
-        numbered += rows.len();
-        let table = table(layout, &rows, numbers.start, names_nodes);
-        blocks.push(format!("{}\n{table}", layout.heading(title, style)));
-        let actionable = numbers.zip(&rows).filter(|(_, row)| row.shows_remedies(layout));
-        let leavable = actionable
-            .clone()
-            .filter(|(_, row)| row.can_leave() && !layout.shows_all)
-            .map(|(number, _)| number)
-            .join(", ");
-        let leave = format!("For {leavable}, --leave in place of --allow keeps the pods here for a reboot.");
-        let leave = (!leavable.is_empty()).then(|| layout.paragraph(&leave, ""));
-        let rows_of = rows.iter().counts_by(|row| row.first.code);
-        let remedies = actionable.flat_map(|(number, row)| row.remedies(layout, number, rows_of[&row.first.code] == 1));
-        let remedies = remedies.chain(leave).join("\n");
-        if !remedies.is_empty() {
-            blocks.push(format!("{}\n{remedies}", layout.heading("To clear them", Style::new())));
-        }
-    }
-    blocks
+    let all = findings.iter().map(Borrow::borrow);
+    let all = if layout.shows_all { all.collect() } else { without_covered_scratch(all) };
+    let is_shown = |it: &&Finding| layout.shows_all || it.is_foregone || (!it.allowed && it.severity != Severity::Info);
+    let by_code = all.iter().copied().filter(is_shown).into_group_map_by(|it| (it.allowed, it.severity, it.code));
+    let blocks = by_code.iter().sorted_by_key(|(key, _)| **key);
+    let blocks = blocks.filter_map(|(_, findings)| Block::new(layout, findings, names_nodes));
+    let (open, others): (Vec<_>, Vec<_>) = blocks.partition(|block| block.first.is_open());
+    let leavable = open.iter().filter(|block| block.offers(|remedy| *remedy == Remedy::Leave));
+    let leave = match leavable.map(|block| block.first.code).collect_vec() {
+        codes if codes.is_empty() => None,
+        codes if codes.len() == open.len() => Some(String::new()),
+        codes if codes.iter().all(|code| code.is_about_volumes()) => Some(" for local-*".to_owned()),
+        codes => Some(format!(" for {}", codes.iter().join(", "))),
+    };
+    let leave = leave.map(|scope| format!("To keep pods here for a reboot, use --leave in place of --allow{scope}."));
+    let open = open.iter().map(|block| block.render(true)).chain(leave.map(|text| layout.paragraph(&text, "")));
+    let accepted = all.iter().copied().filter(|finding| finding.allowed && !is_shown(finding)).collect_vec();
+    let others = others.iter().map(|block| block.render(true)).chain(accepted_line(layout, &accepted));
+    [open.collect_vec(), others.collect_vec()].iter().filter(|it| !it.is_empty()).map(|it| it.join("\n")).collect()
+}
+
+fn accepted_line(layout: &Layout, findings: &[&Finding]) -> Option<String> {
+    let by_code = findings.iter().copied().into_group_map_by(|finding| finding.code);
+    let by_code = by_code.iter().sorted_by_key(|(code, _)| **code).map(|(code, all)| (code, by_workload(all)));
+    let list = |about: fn(&[Group<'_>]) -> String| {
+        let entry = |(code, groups): (&Code, Vec<Group<'_>>)| match about(&groups) {
+            about if about.is_empty() => code.to_string(),
+            about => format!("{code} ({about})"),
+        };
+        format!("ACCEPTED {}", by_code.clone().map(entry).join(", "))
+    };
+    let named = list(|groups| groups.iter().map(|group| subject(group)).unique().join(", "));
+    let text = if named.len() <= layout.width { named } else { list(|groups| groups.len().to_string()) };
+    (!findings.is_empty()).then(|| layout.paragraph(&text, INDENT))
 }

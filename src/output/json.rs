@@ -1,16 +1,22 @@
-//! JSON on stdout that is safe on a terminal.
+//! JSON that is safe on a terminal.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
 use serde::Serialize;
 
 use crate::text::is_unprintable;
 
-pub fn print(value: &impl Serialize, is_indented: bool) -> io::Result<()> {
-    let mut out = Escaping(BufWriter::with_capacity(1 << 16, io::stdout().lock()));
+pub fn write(out: &mut dyn Write, value: &impl Serialize, is_indented: bool) -> io::Result<()> {
+    let mut out = Escaping(out);
     if is_indented { serde_json::to_writer_pretty(&mut out, value) } else { serde_json::to_writer(&mut out, value) }?;
-    writeln!(out)?;
-    out.flush()
+    writeln!(out)
+}
+
+pub fn line(value: &impl Serialize) -> String {
+    let mut bytes = Vec::new();
+    // Our types have string keys, and memory takes any write.
+    let _ = serde_json::to_writer(Escaping(&mut bytes), value);
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 /// JSON escapes only the ASCII controls, and the others can drive a terminal too.

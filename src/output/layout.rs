@@ -1,21 +1,22 @@
-//! Text that fits the terminal. All of it passes through here, and so through `printable`.
+//! Text that fits the terminal. All of it passes through here, and so through `printable`. A name or a flag is
+//! never split, so that it can be searched for and pasted; one that fits no line is left to the terminal.
 
-use comfy_table::{Cell, ColumnConstraint, ContentArrangement, LineStyle, Table, TableStyle, Width};
 use console::{Style, Term, measure_text_width};
 use itertools::Itertools;
 
 use crate::text::{printable, quoted};
 
 const DEFAULT_WIDTH: usize = 80;
-const NARROWEST: usize = 30;
-const NARROWEST_LAST_COLUMN: usize = 22;
+const DEFAULT_HEIGHT: usize = 24;
+const NARROWEST_LAST_COLUMN: usize = 24;
 /// Longer lines are hard to read, however wide the terminal.
 const WIDEST: usize = 160;
-const RULED: TableStyle = TableStyle::new().header_separator(LineStyle::none().fill('─'));
+const GAP: usize = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
     pub width: usize,
+    pub height: usize,
     /// `-o wide`: nothing is folded away.
     pub shows_all: bool,
     has_colour: bool,
@@ -26,9 +27,23 @@ pub type Lines = Vec<String>;
 
 impl Layout {
     pub fn of(term: &Term, shows_all: bool) -> Self {
-        let by_terminal = term.size_checked().filter(|_| term.is_term()).map(|(_, columns)| usize::from(columns));
-        let width = by_terminal.or_else(|| std::env::var("COLUMNS").ok()?.parse().ok()).unwrap_or(DEFAULT_WIDTH);
-        Self { width: width.clamp(NARROWEST, WIDEST), shows_all, has_colour: term.features().colors_supported() }
+        let size = term.size_checked().filter(|_| term.is_term());
+        let (height, width) = size.map(|(rows, columns)| (usize::from(rows), usize::from(columns))).unzip();
+        let width = width.or_else(|| std::env::var("COLUMNS").ok()?.parse().ok()).filter(|width| *width > 0);
+        let plain = Self::plain(width.unwrap_or(DEFAULT_WIDTH), height.unwrap_or(DEFAULT_HEIGHT));
+        Self { shows_all, has_colour: term.features().colors_supported(), ..plain }
+    }
+
+    pub fn plain(width: usize, height: usize) -> Self {
+        Self { width: width.min(WIDEST), height, shows_all: false, has_colour: false }
+    }
+
+    pub fn brief(self) -> Self {
+        Self { shows_all: false, ..self }
+    }
+
+    pub fn narrowed(&self, by: usize) -> Self {
+        Self { width: self.width.saturating_sub(by).max(1), ..*self }
     }
 
     pub fn paint(&self, text: &str, style: Style) -> String {
@@ -39,87 +54,101 @@ impl Layout {
         self.paint(text, style.bold())
     }
 
-    /// Names and flags are never split, so that they can be searched for and pasted.
     pub fn paragraph(&self, text: &str, hanging_indent: &str) -> String {
-        let options = textwrap::Options::new(self.width).subsequent_indent(hanging_indent);
-        textwrap::fill(
-            &printable(text),
-            options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation),
-        )
+        wrap(text, self.width, hanging_indent).join("\n")
     }
 
     /// Something to paste, with its effect beside or below it.
     pub fn pasteable(&self, lead: &str, paste: Option<&str>, effect: &str) -> String {
         let indent = " ".repeat(measure_text_width(lead));
         let Some(paste) = paste.map(printable) else { return self.paragraph(&format!("{lead}{effect}"), &indent) };
-        let bold = Style::new().bold().force_styling(self.has_colour).apply_to(continued(&paste, &indent, self.width));
-        match measure_text_width(&format!("{lead}{paste}  # {effect}")) <= self.width {
+        let text = continued(&paste, &indent, self.width);
+        let last_line = measure_text_width(format!("{lead}{text}").lines().last().unwrap_or_default());
+        let bold = Style::new().bold().force_styling(self.has_colour).apply_to(text);
+        match last_line + "  # ".len() + effect.len() <= self.width {
             _ if effect.is_empty() => format!("{lead}{bold}"),
             true => format!("{lead}{bold}  # {effect}"),
-            false => {
-                format!("{lead}{bold}\n{}", self.paragraph(&format!("{indent}  # {effect}"), &format!("{indent}  # ")))
-            }
+            false => format!("{lead}{bold}\n{}", self.comment(&format!("{indent}  "), effect)),
         }
     }
 
-    /// The last column gives way; the others keep their width up to a share of the line.
+    /// Text that a shell passes over, for among things to paste.
+    pub fn comment(&self, indent: &str, text: &str) -> String {
+        self.paragraph(&format!("{indent}# {text}"), &format!("{indent}# "))
+    }
+
     pub fn table(&self, header: &[&str], rows: impl IntoIterator<Item = Vec<Lines>>) -> String {
-        let mut table = Table::new();
-        table
-            .load_style(RULED)
-            .set_content_arrangement(ContentArrangement::Dynamic)
-            .set_width(self.width as u16)
-            .set_header(header);
-        for row in rows {
-            table.add_row(row.iter().map(|lines| Cell::new(lines.iter().map(|line| printable(line)).join("\n"))));
+        self.columns(0, [header.iter().map(line).collect()].into_iter().chain(rows).collect())
+    }
+
+    /// The last column gives way first, and then the widest. A word that is too long for its column gets a line of
+    /// its own.
+    pub fn columns(&self, indent: usize, rows: Vec<Vec<Lines>>) -> String {
+        let cells = |at: usize| rows.iter().filter_map(move |row| row.get(at)).flatten();
+        let natural = |at| cells(at).map(|text| measure_text_width(&printable(text))).max().unwrap_or_default();
+        let mut widths = (0..rows.iter().map(Vec::len).max().unwrap_or_default()).map(natural).collect_vec();
+        let last = widths.pop().unwrap_or_default().min(NARROWEST_LAST_COLUMN);
+        let space = self.width.saturating_sub(indent + GAP * widths.len());
+        let excess = (widths.iter().sum::<usize>() + last).saturating_sub(space);
+        if let Some(widest) = widths.iter_mut().max() {
+            *widest = widest.saturating_sub(excess);
         }
-        let widths = table.column_max_content_widths();
-        let mut spare = (self.width - (self.width / 4).max(NARROWEST_LAST_COLUMN).min(self.width / 3)) as u16;
-        let leading =
-            widths.iter().enumerate().take(header.len().saturating_sub(1)).sorted_by_key(|(_, width)| **width);
-        for (at, &width) in leading {
-            let width = width.saturating_add(2).min(spare.max(6));
-            spare = spare.saturating_sub(width);
-            if let Some(column) = table.column_mut(at) {
-                column.set_padding((0, 2)).set_constraint(ColumnConstraint::Absolute(Width::Fixed(width)));
+        widths.push(space.saturating_sub(widths.iter().sum()));
+        let mut lines = Lines::new();
+        for row in &rows {
+            let wrapped = |(cell, &width): (&Lines, _)| cell.iter().flat_map(|text| wrap(text, width, "")).collect();
+            let cells: Vec<Lines> = row.iter().zip(&widths).map(wrapped).collect();
+            for at in 0..cells.iter().map(Vec::len).max().unwrap_or_default() {
+                let (mut text, mut start) = (String::new(), indent);
+                for (cell, width) in cells.iter().zip(&widths) {
+                    if let Some(piece) = cell.get(at).filter(|piece| !piece.is_empty()) {
+                        let column = start.min(self.width.saturating_sub(measure_text_width(piece)));
+                        if !text.is_empty() && measure_text_width(&text) + GAP > column {
+                            lines.push(std::mem::take(&mut text));
+                        }
+                        text += &(" ".repeat(column - measure_text_width(&text)) + piece);
+                    }
+                    start += width + GAP;
+                }
+                lines.push(text);
             }
         }
-        if let Some(last) = table.column_iter_mut().last() {
-            last.set_padding((0, 0));
-        }
-        table.trim_fmt()
+        lines.join("\n")
     }
+}
+
+fn wrap(text: &str, width: usize, hanging_indent: &str) -> Lines {
+    let options = textwrap::Options::new(width).subsequent_indent(hanging_indent).break_words(false);
+    let text = printable(text);
+    let lines = textwrap::wrap(&text, options.word_splitter(textwrap::WordSplitter::NoHyphenation));
+    // A long word gives up its indentation before it overflows.
+    let outdented = |line: &str| {
+        let indentation = line.len() - line.trim_start_matches(' ').len();
+        line[measure_text_width(line).saturating_sub(width).min(indentation)..].to_owned()
+    };
+    lines.iter().filter(|line| lines.len() == 1 || !line.is_empty()).map(|line| outdented(line)).collect()
 }
 
 /// Breaks a command line with backslashes, so that it fits and a shell still reads the same words.
 fn continued(command: &str, indent: &str, width: usize) -> String {
-    if indent.len() + measure_text_width(command) <= width {
-        return command.to_owned();
-    }
+    let fits = indent.len() + measure_text_width(command) <= width;
+    let Some(words) = shlex::split(command).filter(|_| !fits) else { return command.to_owned() };
     let (mut text, mut column) = (String::new(), indent.len());
-    let words: Vec<_> = shlex::Shlex::new(command).collect();
     let size_of = |word: &String| measure_text_width(&quoted(word));
     for (at, word) in words.iter().enumerate() {
-        let needed = size_of(word) + " \\".len();
         // A flag goes to the next line with its value.
         let value = words.get(at + 1).filter(|next| word.starts_with("--") && !next.starts_with('-'));
-        if at > 0 && column + 1 + needed + value.map_or(0, |value| 1 + size_of(value)) > width {
-            text += &format!(" \\\n{indent}  ");
-            column = indent.len() + 2;
+        let continuation = if at + 1 + usize::from(value.is_some()) < words.len() { " \\".len() } else { 0 };
+        if at > 0 && column + 1 + size_of(word) + value.map_or(0, |value| 1 + size_of(value)) + continuation > width {
+            let own = size_of(word) + if at + 1 < words.len() { " \\".len() } else { 0 };
+            column = (indent.len() + 2).min(width.saturating_sub(own));
+            text += &format!(" \\\n{}", " ".repeat(column));
         } else if at > 0 {
             text.push(' ');
             column += 1;
         }
-        // A word that fits no line is cut into pieces, which the shell joins again.
-        let size = if column + needed > width { (width - column).saturating_sub(4).max(8) } else { usize::MAX };
-        let pieces: Vec<_> = word
-            .chars()
-            .chunks(size)
-            .into_iter()
-            .map(|piece| quoted(&piece.collect::<String>()).into_owned())
-            .collect();
-        column = if pieces.len() > 1 { 0 } else { column } + pieces.last().map_or(0, |piece| measure_text_width(piece));
-        text += &pieces.join("\\\n");
+        text += &quoted(word);
+        column += size_of(word);
     }
     text
 }
@@ -128,13 +157,8 @@ pub fn line(text: impl ToString) -> Lines {
     vec![text.to_string()]
 }
 
-/// Up to `most` lines, the last of which counts the rest.
-pub fn folded(mut lines: Lines, most: usize) -> Lines {
-    if lines.len() > most {
-        let rest = lines.split_off(most.saturating_sub(1)).len();
-        lines.push(format!("and {rest} more"));
-    }
-    lines
+pub fn height(text: &str) -> usize {
+    text.lines().count()
 }
 
 #[cfg(test)]
@@ -149,17 +173,32 @@ mod tests {
         );
     }
 
+    fn word(rng: &mut fastrand::Rng, longest: usize) -> String {
+        (0..rng.usize(..longest)).map(|_| char::from(*rng.choice(b"abcdefgh-/=*").unwrap())).collect()
+    }
+
     #[test]
     fn a_long_command_fits_and_still_means_the_same() {
         let mut rng = fastrand::Rng::with_seed(3);
         for _ in 0..500 {
-            let mut word = || {
-                (0..rng.usize(1..120)).map(|_| char::from(*rng.choice(b"abcdefgh-/=*").unwrap())).collect::<String>()
-            };
-            let words = [word(), word(), word()];
+            let words = [10, 70, 2, 70, 70].map(|longest| word(&mut rng, longest));
             let text = format!("    {}", continued(&words.iter().map(|word| quoted(word)).join(" "), "    ", 80));
             assert!(text.lines().all(|line| line.len() <= 80), "{text}");
             assert_eq!(shlex::split(&text.replace("\\\n", "")).unwrap(), words);
+        }
+    }
+
+    #[test]
+    fn a_table_splits_no_word_and_overflows_only_for_one_that_fits_no_line() {
+        let mut rng = fastrand::Rng::with_seed(4);
+        for _ in 0..500 {
+            let width = rng.usize(1..160);
+            let mut cell = || line([100, 10, 30].map(|longest| word(&mut rng, longest)).join(" "));
+            let rows = vec![vec![cell(), cell(), cell()], vec![cell(), cell(), cell()]];
+            let text = Layout::plain(width, 24).columns(2, rows.clone());
+            let words = rows.iter().flatten().flatten().flat_map(|text| text.split_whitespace());
+            assert_eq!(text.split_whitespace().sorted().collect_vec(), words.sorted().collect_vec());
+            assert!(text.lines().all(|line| line.len() <= width || !line.contains(' ')), "{width}\n{text}");
         }
     }
 }

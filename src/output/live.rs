@@ -1,18 +1,19 @@
-//! The display on a terminal: a bar for each node, and a line for each thing that is waited for.
+//! The display on a terminal: a line for each node that is out, and one for each thing that is waited for.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
-use console::Term;
-use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use itertools::Itertools;
 
 use super::Layout;
-use crate::event::Status;
+use crate::event::{NodeProgress, Status, Waiting};
 use crate::snapshot::Str;
-use crate::text::{printable, some_of, span};
+use crate::text::{count, printable, some_of, span};
 
-const MOST_BARS: usize = 8;
 const MOST_LINES_EACH: usize = 3;
+const MOST_WAITING_LINES: usize = 16;
+const WIDEST_BAR: usize = 40;
+const NARROWEST_BAR: usize = 5;
 
 /// Where a roll stands.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -20,87 +21,160 @@ pub struct Fleet {
     pub done: Vec<Str>,
     pub in_progress: Vec<Str>,
     pub waiting: Vec<Str>,
-    /// At the pace so far.
-    pub time_left: Option<Duration>,
 }
 
-impl Fleet {
-    pub fn describe(&self) -> String {
-        let parts = [("done", &self.done), ("in progress", &self.in_progress), ("waiting", &self.waiting)];
-        let part = |(label, nodes): (&str, &Vec<Str>)| match nodes.len() {
-            0 => format!("0 {label}"),
-            number => format!("{number} {label} ({})", some_of(nodes, 2)),
+/// A roll as it has been seen to go.
+#[derive(Default)]
+pub struct RollProgress {
+    fleet: Fleet,
+    /// Since when each node is out, and the last thing that was said of it.
+    out: BTreeMap<Str, (Instant, String)>,
+    /// How long the finished nodes were out.
+    took: Vec<Duration>,
+    widest: usize,
+}
+
+impl RollProgress {
+    pub fn update(&mut self, fleet: Fleet, now: Instant) {
+        let back = self.out.extract_if(.., |name, _| !fleet.in_progress.contains(name));
+        self.took.extend(back.filter(|(name, _)| fleet.done.contains(name)).map(|(_, (since, _))| now - since));
+        for name in &fleet.in_progress {
+            self.out.entry(name.clone()).or_insert((now, "starting".into()));
+        }
+        self.widest = self.widest.max(fleet.in_progress.len());
+        self.fleet = fleet;
+    }
+
+    pub fn note(&mut self, node: &str, message: &str) {
+        if let Some((_, last)) = self.out.get_mut(node) {
+            message.clone_into(last);
+        }
+    }
+
+    /// Each node is taken to need the mean of those before it, and to start when one of the widest window is back.
+    fn time_left(&self, now: Instant) -> Option<Duration> {
+        let mean = self.took.iter().sum::<Duration>().checked_div(self.took.len() as u32)?;
+        let rest = self.out.values().map(|(since, _)| mean.saturating_sub(now - *since));
+        let free_in = rest.pad_using(self.widest, |_| Duration::ZERO).sorted().collect_vec();
+        let ends = (0..self.fleet.waiting.len())
+            .map(|at| free_in[at % free_in.len()] + mean * (at / free_in.len() + 1) as u32);
+        ends.chain(free_in.last().copied()).max().filter(|left| left.as_secs() > 0)
+    }
+
+    pub fn describe(&self, now: Instant, names_nodes: bool) -> String {
+        let Fleet { done, in_progress, waiting } = &self.fleet;
+        let total = count(done.len() + in_progress.len() + waiting.len(), "node");
+        let out = match names_nodes && !in_progress.is_empty() {
+            true => format!("{} out ({})", in_progress.len(), some_of(in_progress, 3)),
+            false => format!("{} out", in_progress.len()),
         };
-        let left = self.time_left.map(|left| format!("; about {} left", span(left)));
-        format!("Roll: {}{}", parts.map(part).join(", "), left.unwrap_or_default())
+        let left = self.time_left(now).map(|left| format!(", about {} left", span(left))).unwrap_or_default();
+        format!("Roll: {} of {total} done, {out}{left}", done.len())
     }
 }
 
-pub struct Live {
-    all: MultiProgress,
-    bars: Vec<ProgressBar>,
-    text: ProgressBar,
+/// `age` is that of the status. No line reaches the last column, where a terminal may wrap.
+pub fn render(layout: &Layout, status: &Status, age: Duration, roll: Option<&RollProgress>, now: Instant) -> String {
+    let layout = &layout.narrowed(1);
+    let out = roll.into_iter().flat_map(|roll| &roll.out).collect::<BTreeMap<_, _>>();
+    let progress = |name: &Str| status.nodes.iter().find(|node| node.node == name);
+    let is_about_node = |item: &Waiting, name: &Str| item.subject.is_none() && item.node.as_ref() == Some(name);
+    let mut names = status.nodes.iter().map(|node| &node.node).chain(out.keys().copied()).unique().collect_vec();
+    let (all, most) = (names.len(), layout.height / 2);
+    if all > most {
+        names.sort_by_key(|name| progress(name).is_some_and(|node| node.done == node.total));
+        names.truncate(most);
+    }
+    let name_width = names.iter().map(|name| name.len()).max().unwrap_or_default();
+    let mut waiting = status.waiting.iter().collect_vec();
+    let mut lines = Vec::new();
+    for name in &names {
+        let for_how_long = out.get(name).map(|(since, _)| format!("{:>6}  ", span(now - *since)));
+        let lead = format!("{name:name_width$}  {}", for_how_long.unwrap_or_default());
+        let space = layout.width.saturating_sub(lead.len());
+        let state = match (progress(name), waiting.iter().position(|item| is_about_node(item, name))) {
+            (Some(node), _) => bar(node, space),
+            (None, Some(at)) if waiting[at].reason.len() <= space => waiting.remove(at).reason.clone(),
+            _ => out.get(name).map(|(_, last)| last.clone()).unwrap_or_default(),
+        };
+        lines.push(printable(&(lead + &state)).into_owned());
+    }
+    lines.extend((all > most).then(|| format!("and {} more", count(all - most, "node"))));
+    let mut space = layout.height.saturating_sub(lines.len() + 5).min(MOST_WAITING_LINES);
+    for (at, item) in waiting.iter().enumerate() {
+        let text = format!("{:>6}  {}", span(item.for_how_long + age), item.describe());
+        let text = layout.paragraph(&text, &" ".repeat(10));
+        let own = text.lines().take(MOST_LINES_EACH).map(str::to_owned).collect_vec();
+        let Some(rest) = space.checked_sub(own.len()) else {
+            lines.push(format!("        and {} more", waiting.len() - at));
+            break;
+        };
+        space = rest;
+        lines.extend(own);
+    }
+    lines.extend(roll.map(|roll| roll.describe(now, false)));
+    let lines = lines.iter().take(layout.height.saturating_sub(2));
+    lines.map(|line| console::truncate_str(line, layout.width, "...")).join("\n")
 }
 
-fn style(template: &str) -> ProgressStyle {
-    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ")
+fn bar(node: &NodeProgress, space: usize) -> String {
+    let label = format!("{:>3}/{} pods gone", node.done, node.total);
+    let width = space.saturating_sub("[] 999/999 pods gone".len()).min(WIDEST_BAR);
+    if width < NARROWEST_BAR {
+        return label;
+    }
+    let filled = (width * node.done).checked_div(node.total).unwrap_or(width).min(width);
+    format!("[{:width$}] {label}", "=".repeat(filled))
 }
 
-impl Live {
-    pub fn new() -> Self {
-        let all = MultiProgress::with_draw_target(ProgressDrawTarget::stderr());
-        let text = all.add(ProgressBar::no_length().with_style(style("{msg}")));
-        Self { all, bars: Vec::new(), text }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fleet(done: &str, in_progress: &str, waiting: &str) -> Fleet {
+        let nodes = |letters: &str| letters.chars().map(|letter| format!("node-{letter}").into()).collect();
+        Fleet { done: nodes(done), in_progress: nodes(in_progress), waiting: nodes(waiting) }
     }
 
-    /// Prints above the display.
-    pub fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
-        self.all.suspend(print)
+    #[test]
+    fn a_roll_shows_each_node_that_is_out_and_the_time_left() {
+        let (start, mut roll) = (Instant::now(), RollProgress::default());
+        let at = |seconds| start + Duration::from_secs(seconds);
+        roll.update(fleet("", "a", "bcdefgh"), at(0));
+        assert_eq!(roll.describe(at(5), true), "Roll: 0 of 8 nodes done, 1 out (node-a)");
+        roll.update(fleet("a", "bcd", "efgh"), at(100));
+        roll.note("node-d", "running the command");
+        let wait = |node: &str, subject: Option<&str>, reason| Waiting {
+            node: Some(node.into()),
+            subject: subject.map(Into::into),
+            ..Waiting::of_run(reason, Duration::from_secs(7))
+        };
+        let status = Status {
+            nodes: vec![NodeProgress { node: "node-b".into(), done: 3, total: 12 }],
+            waiting: vec![wait("node-b", Some("shop/db-0"), "terminating"), wait("node-c", None, "not Ready yet")],
+        };
+        insta::assert_snapshot!(render(&Layout::plain(80, 24), &status, Duration::ZERO, Some(&roll), at(130)), @r"
+        node-b     30s  [==========                              ]   3/12 pods gone
+        node-c     30s  not Ready yet
+        node-d     30s  running the command
+            7s  shop/db-0: terminating
+        Roll: 1 of 8 nodes done, 3 out, about 4m30s left
+        ");
     }
 
-    pub fn draw(&mut self, status: &Status, fleet: Option<&Fleet>, age: Duration) {
-        let mut nodes: Vec<_> = status.nodes.iter().collect();
-        if nodes.len() > MOST_BARS {
-            nodes = nodes.into_iter().sorted_by_key(|node| node.done == node.total).take(MOST_BARS).collect();
+    #[test]
+    fn the_display_fits_any_terminal() {
+        let mut rng = fastrand::Rng::with_seed(5);
+        for _ in 0..300 {
+            let (width, height) = (rng.usize(10..200), rng.usize(3..60));
+            let node = |at| NodeProgress { node: format!("{}{at}", "n".repeat(at * 3)).into(), done: at, total: 9 };
+            let wait = |at| Waiting::of_run("word\n".repeat(at * 3), Duration::ZERO);
+            let status = Status {
+                nodes: (0..rng.usize(..40)).map(node).collect(),
+                waiting: (0..rng.usize(..40)).map(wait).collect(),
+            };
+            let text = render(&Layout::plain(width, height), &status, Duration::ZERO, None, Instant::now());
+            assert!(text.lines().count() < height && text.lines().all(|line| line.len() < width), "{text}");
         }
-        for bar in self.bars.drain(nodes.len().min(self.bars.len())..) {
-            bar.finish_and_clear();
-            self.all.remove(&bar);
-        }
-        while self.bars.len() < nodes.len() {
-            let bar = ProgressBar::new(0).with_style(style("{prefix} [{wide_bar}] {pos:>3}/{len} pods gone"));
-            self.bars.push(self.all.insert_before(&self.text, bar));
-        }
-        let name_width = nodes.iter().map(|node| node.node.len()).max().unwrap_or_default();
-        for (bar, node) in self.bars.iter().zip(&nodes) {
-            bar.set_prefix(format!("{:name_width$}", printable(&node.node)));
-            bar.set_length(node.total as u64);
-            bar.set_position(node.done as u64);
-        }
-        self.text.set_message(lines(status, fleet, age, nodes.len()));
     }
-}
-
-impl Drop for Live {
-    fn drop(&mut self) {
-        self.bars.iter().chain([&self.text]).for_each(ProgressBar::finish_and_clear);
-    }
-}
-
-fn lines(status: &Status, fleet: Option<&Fleet>, age: Duration, bars: usize) -> String {
-    let term = Term::stderr();
-    let layout = Layout::of(&term, false);
-    let fleet = fleet.map(|fleet| layout.paragraph(&fleet.describe(), "  "));
-    let mut room = usize::from(term.size().0).saturating_sub(bars + 6).clamp(2, 16);
-    let mut shown = Vec::new();
-    for item in &status.waiting {
-        let text =
-            layout.paragraph(&format!("{:>6}  {}", span(item.for_how_long + age), item.describe()), &" ".repeat(10));
-        let lines: Vec<_> = text.lines().take(MOST_LINES_EACH).collect();
-        let Some(rest) = room.checked_sub(lines.len()) else { break };
-        room = rest;
-        shown.push(lines.join("\n"));
-    }
-    let hidden = status.waiting.len() - shown.len();
-    shown.into_iter().chain((hidden > 0).then(|| format!("        and {hidden} more"))).chain(fleet).join("\n")
 }

@@ -1,19 +1,19 @@
 //! The plan, as a person reads it: where, what is in the way, and what happens to each workload.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use console::Style;
 use itertools::Itertools;
 
-use super::layout::{Lines, line};
+use super::layout::{Lines, height, line};
 use super::{Account, Layout, Source, findings};
 use crate::cli::Roll;
 use crate::plan::{Action, Finding, LAST_STAGE, NodePlan, PodPlan, Replacement, Role};
-use crate::snapshot::Str;
 use crate::text::{count, quoted, some_of};
 
-/// Beyond this many rows, the workloads that are treated alike share one.
-const MOST_ROWS: usize = 16;
+/// The table of workloads is folded to keep the plan and its last line within this.
+const SHORT: usize = 40;
+/// A longer table is no easier to read than a list.
+const MOST_ROWS: usize = 12;
 
 pub fn render(layout: &Layout, account: &Account, roll: Option<&Roll>) -> String {
     let plan = &account.plan;
@@ -32,8 +32,9 @@ pub fn render(layout: &Layout, account: &Account, roll: Option<&Roll>) -> String
     let mut blocks = vec![opening.join("\n")];
     blocks.extend(findings::sections(layout, &account.findings(), plan.nodes.len() > 1));
     if !plan.pods.is_empty() {
-        let table = if layout.shows_all { pods(layout, account) } else { workloads(layout, account) };
-        blocks.push(format!("{}\n{table}", layout.heading("Plan", Style::new())));
+        // A blank line on each side of the table, and the last line.
+        let space = SHORT.saturating_sub(height(&blocks.join("\n\n")) + 3);
+        blocks.push(if layout.shows_all { pods(layout, account) } else { workloads(layout, account, space) });
     }
     blocks.join("\n\n") + "\n"
 }
@@ -69,7 +70,7 @@ fn describe_node(entry: &NodePlan) -> String {
 }
 
 /// What is special about a pod's move; empty where it simply goes to its destination.
-fn remark(entry: &PodPlan, findings: &[&Finding]) -> String {
+fn remark(entry: &PodPlan) -> String {
     let fate = match (entry.role, entry.replacement) {
         (Role::Stay(reason), _) => return reason.to_string(),
         (Role::Remove, _) => return "finished; only removed".into(),
@@ -82,63 +83,68 @@ fn remark(entry: &PodPlan, findings: &[&Finding]) -> String {
         (Role::Move, Replacement::Stranded(_)) => Some("stays down"),
         (Role::Move, Replacement::Elsewhere) => None,
     };
-    if findings.iter().any(|finding| finding.is_open()) {
-        return ["blocked"].into_iter().chain(fate.filter(|_| entry.action != Action::Surge)).join("; ");
-    }
     fate.into_iter().chain((entry.rank.stage == LAST_STAGE).then_some("goes last")).join("; ")
 }
 
-fn remarks(account: &Account) -> Vec<(&PodPlan, String)> {
-    let about_pods = account.plan.findings.iter().filter_map(|finding| Some((&finding.pod.as_ref()?.uid, finding)));
-    let by_pod: HashMap<&Str, Vec<&Finding>> = about_pods.into_group_map();
-    let entries = account.plan.pods.iter();
-    entries.map(|entry| (entry, remark(entry, by_pod.get(entry.pod.uid()).map_or(&[], Vec::as_slice)))).collect()
+fn steps(entries: &[&PodPlan]) -> Lines {
+    line(match entries.iter().filter_map(|entry| entry.step).minmax().into_option() {
+        None => "-".to_owned(),
+        Some((first, last)) if first == last => first.to_string(),
+        Some((first, last)) => format!("{first}-{last}"),
+    })
 }
 
 fn detail(layout: &Layout, entries: &[&PodPlan], remark: &str) -> Lines {
-    let nodes: Vec<_> = entries.iter().flat_map(|entry| &entry.destination).sorted().dedup().collect();
-    let destination = match nodes.iter().join(", ") {
+    let destination = match entries.iter().flat_map(|entry| &entry.destination).sorted().dedup().join(", ") {
         names if names.is_empty() => None,
         names if layout.shows_all || names.len() <= layout.width / 4 => Some(format!("fits on {names}")),
         // A pod that fits nowhere has a remark that says so.
         _ => remark.is_empty().then(|| "fits elsewhere".to_owned()),
     };
-    line(Some(remark.to_owned()).filter(|remark| !remark.is_empty()).into_iter().chain(destination).join("; "))
+    let blocked = entries.iter().any(|entry| entry.objection.is_some()).then_some("blocked");
+    line(blocked.into_iter().chain([remark]).chain(destination.as_deref()).filter(|part| !part.is_empty()).join("; "))
 }
 
 fn pods(layout: &Layout, account: &Account) -> String {
-    let row = |(entry, remark): (&PodPlan, String)| {
+    let row = |entry: &PodPlan| {
         let place = (account.plan.nodes.len() > 1).then(|| format!("  on {}", entry.pod.node()));
-        vec![
-            line(entry.pod.key()).into_iter().chain(place).collect(),
-            line(entry.action),
-            detail(layout, &[entry], &remark),
-        ]
+        let name = line(entry.pod.key()).into_iter().chain(place).collect();
+        vec![name, line(entry.action), steps(&[entry]), detail(layout, &[entry], &remark(entry))]
     };
-    layout.table(&["POD", "ACTION", "DETAIL"], remarks(account).into_iter().map(row))
+    layout.table(&["POD", "ACTION", "STEP", "DETAIL"], account.plan.pods.iter().map(row))
 }
 
-fn workloads(layout: &Layout, account: &Account) -> String {
-    let mut groups = BTreeMap::<_, Vec<&PodPlan>>::new();
-    for (entry, remark) in remarks(account) {
-        groups.entry((entry.action, remark.is_empty(), entry.workload.to_string(), remark)).or_default().push(entry);
+/// The fullest table that fits the space: a row for each workload, or else one for each fate.
+fn workloads(layout: &Layout, account: &Account, space: usize) -> String {
+    let mut fates = BTreeMap::<_, BTreeMap<_, Vec<&PodPlan>>>::new();
+    for entry in &account.plan.pods {
+        let remark = remark(entry);
+        let fate = fates.entry((entry.action, remark.is_empty(), remark)).or_default();
+        fate.entry(&entry.workload).or_default().push(entry);
     }
-    let is_long = groups.len() > MOST_ROWS;
-    let mut rows = Vec::<(Action, String, Vec<String>, Vec<&PodPlan>)>::new();
-    for ((action, _, name, remark), entries) in groups {
-        match rows.iter_mut().find(|row| is_long && (row.0, &row.1) == (action, &remark)) {
-            Some((.., names, all)) => {
-                names.push(name);
-                all.extend(entries);
-            }
-            None => rows.push((action, remark, vec![name], entries)),
-        }
-    }
-    let is_folded = rows.iter().any(|(.., names, _)| names.len() > 3);
-    let cells = rows.into_iter().map(|(action, remark, names, entries)| {
-        let names = if names.len() > 3 { line(count(names.len(), "workload")) } else { names };
-        vec![names, line(entries.len()), line(action), detail(layout, &entries, &remark)]
+    let rows = fates.iter().flat_map(|((action, _, remark), workloads)| {
+        workloads.iter().map(move |(name, entries)| {
+            vec![line(name), line(entries.len()), line(action), steps(entries), detail(layout, entries, remark)]
+        })
     });
-    let table = layout.table(&["WORKLOAD", "PODS", "ACTION", "DETAIL"], cells);
-    if is_folded { format!("{table}\n-o wide lists every pod.") } else { table }
+    let number = fates.values().map(BTreeMap::len).sum::<usize>();
+    let in_full =
+        (number <= MOST_ROWS.max(space)).then(|| layout.table(&["WORKLOAD", "PODS", "ACTION", "STEP", "DETAIL"], rows));
+    let by_fate = |most: usize| {
+        let rows = fates.iter().map(|((action, _, remark), workloads)| {
+            let entries = workloads.values().flatten();
+            let is_routine = entries.clone().all(|entry| entry.role.is_routine());
+            let names = match if is_routine { most / 4 } else { most } {
+                0 if workloads.len() > 1 => count(workloads.len(), "workload"),
+                most => some_of(workloads.keys(), most.max(1)),
+            };
+            let text = if remark.is_empty() { names } else { format!("{remark}: {names}") };
+            vec![line(action), line(entries.count()), line(text)]
+        });
+        layout.table(&["ACTION", "PODS", "WORKLOADS (-o wide lists every pod)"], rows)
+    };
+    let fits = |table: &String| height(table) <= space;
+    // Folding a table that is short anyway would save next to nothing.
+    let in_full = in_full.filter(|table| fits(table) || height(table) <= height(&by_fate(0)));
+    in_full.or_else(|| [40, 16, 8, 6, 4, 3, 2, 1].into_iter().map(by_fate).find(fits)).unwrap_or_else(|| by_fate(0))
 }

@@ -1,13 +1,18 @@
 //! The questions. They are asked on a thread of their own, so that a signal is still heard.
 
 use std::io::{self, IsTerminal};
+use std::time::Duration;
 
 use console::Term;
 use dialoguer::{Input, Select};
 
+use super::Layout;
+use super::streams::Stream;
 use crate::text::printable;
 
-pub use super::findings::subject;
+/// How long a question waits for a separate reader of stdout, such as `tee`, to show what comes before it.
+const STDOUT_PATIENCE: Duration = Duration::from_secs(1);
+const SHOW_CURSOR: &[u8] = b"\x1b[?25h";
 
 pub fn is_possible() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
@@ -22,13 +27,18 @@ pub async fn choose(question: &str, choices: &[String]) -> io::Result<usize> {
 
 /// Takes a whole line, so that a stray key agrees to nothing.
 pub async fn proceed(summary: &str) -> io::Result<bool> {
-    let question = format!("{} Proceed? [y/N]", printable(summary));
+    Stream::Err.line(Layout::of(&Term::stderr(), false).paragraph(summary, ""));
     let answer: String =
-        ask(move || Input::new().with_prompt(question).allow_empty(true).report(false).interact()).await?;
+        ask(|| Input::new().with_prompt("Proceed? [y/N]").allow_empty(true).report(false).interact()).await?;
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 async fn ask<T: Send + 'static>(question: impl FnOnce() -> dialoguer::Result<T> + Send + 'static) -> io::Result<T> {
+    let flush = || {
+        Stream::Out.writer().flush(STDOUT_PATIENCE);
+        Stream::Err.writer().flush(Duration::MAX);
+    };
+    tokio::task::spawn_blocking(flush).await?;
     let _terminal = Terminal::remember();
     Ok(tokio::task::spawn_blocking(question).await??)
 }
@@ -57,6 +67,6 @@ impl Drop for Terminal {
         if let Some(modes) = &self.modes {
             let _ = rustix::termios::tcsetattr(io::stdin(), rustix::termios::OptionalActions::Now, modes);
         }
-        let _ = Term::stderr().show_cursor();
+        Stream::Err.print(|out| out.write_all(SHOW_CURSOR));
     }
 }

@@ -1,8 +1,7 @@
 //! The report that scripts read. Fields may be added; none is renamed within a version.
 
-use std::collections::HashSet;
-
 use itertools::Itertools;
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -26,6 +25,7 @@ pub struct Report {
     error: Option<String>,
     context: Option<String>,
     server: Option<String>,
+    run: Run,
     nodes: Vec<Node>,
     findings: Vec<Finding>,
     /// The commands that finish or undo an unfinished run.
@@ -34,9 +34,38 @@ pub struct Report {
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+pub(super) struct Run {
+    pub started_at: Timestamp,
+    pub ended_at: Timestamp,
+    /// As the cluster knows them, or else as the kubeconfig does. Null for a dump.
+    pub user: Option<String>,
+    /// The plugin's.
+    pub version: &'static str,
+    /// `--reason`.
+    pub reason: Option<String>,
+}
+
+impl Run {
+    pub fn of(account: &Account) -> Self {
+        // In whole seconds, as Kubernetes writes times, they also sort as text.
+        let whole = |time: Timestamp| Timestamp::from_second(time.as_second()).unwrap_or(time);
+        Self {
+            started_at: whole(account.started),
+            ended_at: whole(Timestamp::now().max(account.started)),
+            user: account.user.clone(),
+            version: env!("CARGO_PKG_VERSION"),
+            reason: account.reason.clone(),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 struct Node {
     name: String,
     verdict: Verdict,
+    /// In which round of a roll it goes, from 1.
+    step: Option<u32>,
     note: Option<String>,
     /// What was still awaited besides pods: replacements, volumes, the cordon.
     waiting_for: Vec<String>,
@@ -52,11 +81,11 @@ struct Pod {
     /// KIND/NAME, in the pod's namespace.
     workload: String,
     action: Action,
-    /// In which round it goes, from 1. Pods of one step may be down together.
+    /// In which round it goes, from 1; null if it stays. Pods of one step may be down together.
     step: Option<u32>,
     /// A node on which the replacement fits. The scheduler may choose another.
     destination: Option<String>,
-    /// The node that the scheduler chose, where the replacement is known.
+    /// After a drain, the node of its replacement, where that is known.
     moved_to: Option<String>,
     /// Null in a plan.
     outcome: Option<PodOutcome>,
@@ -105,15 +134,12 @@ struct Finding {
 
 impl Report {
     pub fn new(account: &Account, verdict: Verdict) -> Self {
-        let has_result: HashSet<_> = account.results.iter().map(|result| result.entry.pod.uid()).collect();
-        let planned =
-            account.plan.pods.iter().filter(|entry| !has_result.contains(entry.pod.uid())).map(|entry| (entry, None));
-        let all = account.results.iter().map(|result| (&result.entry, Some(result))).chain(planned);
-        let mut pods = all.map(|(entry, result)| (entry.pod.node(), Pod::new(entry, result))).into_group_map();
-        let verdicts = account.verdicts(verdict);
+        let pods = account.pods().map(|(entry, result)| (entry.pod.node(), Pod::new(entry, result)));
+        let (mut pods, verdicts, steps) = (pods.into_group_map(), account.verdicts(verdict), account.steps());
         let node = |name| Node {
             name: ToString::to_string(name),
             verdict: verdicts.get(name).copied().unwrap_or(verdict),
+            step: steps.get(name).copied(),
             note: account.nodes.get(name).and_then(|node| node.note.clone()),
             waiting_for: account
                 .waiting
@@ -133,6 +159,7 @@ impl Report {
             error: account.problem.clone(),
             context,
             server,
+            run: Run::of(account),
             nodes: account.node_names().into_iter().map(node).collect(),
             findings: account.findings().iter().map(|finding| Finding::new(finding)).collect(),
             next: account.next.iter().map(|(command, _)| command.clone()).collect(),
@@ -149,7 +176,7 @@ impl Pod {
             workload: format!("{}/{}", entry.workload.kind, entry.workload.name),
             action: entry.action,
             step: entry.step,
-            moved_to: result.and_then(|result| Some(result.moved_to.as_ref()?.to_string())),
+            moved_to: result.and_then(|result| result.moved_to.as_ref()).map(ToString::to_string),
             destination: entry.destination.as_ref().map(ToString::to_string),
             outcome,
             reason: reason.flatten().or_else(why_it_stays),

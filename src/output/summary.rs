@@ -3,11 +3,13 @@
 use console::Style;
 use itertools::Itertools;
 
+use super::findings::without_covered_scratch;
 use super::layout::line;
 use super::report::{PodOutcome, outcome_of};
 use super::{Account, Layout, Verdict};
 use crate::cli::{Mode, Options};
 use crate::drain::{Outcome, PodResult};
+use crate::plan::Consent;
 use crate::text::{count, some_of};
 
 pub fn render(layout: &Layout, account: &Account, options: &Options, verdict: Verdict) -> String {
@@ -69,16 +71,24 @@ pub fn headline(account: &Account, options: &Options, verdict: Verdict) -> Strin
         1 => (some_of(&names, 1), "is"),
         number => (count(number, "node"), "are"),
     };
-    let moved = count(account.results.iter().filter(|result| has_gone(result)).count(), "pod");
+    let moved = count(account.results.iter().filter(|result| result.entry.moves() && has_gone(result)).count(), "pod");
     let remain = account.results.iter().any(|result| !result.entry.role.is_routine() && !has_gone(result));
     let but = if remain { ", apart from the pods above" } else { "" };
     let problem = account.problem.as_deref().unwrap_or_default().trim_end_matches('.');
     let open = || account.plan.findings.iter().chain(&account.standing).filter(|finding| finding.is_open());
-    let codes = || open().map(|finding| finding.code).unique().join(", ");
+    let codes = || without_covered_scratch(open()).iter().map(|finding| finding.code).unique().join(", ");
+    let in_vain = account.plan.findings.iter().filter(|it| it.consent == Consent::WaitsInVain && !it.is_foregone);
+    let in_vain = in_vain.flat_map(|finding| &finding.pod);
+    let in_vain = some_of(in_vain.map(|pod| &pod.workload).unique(), 3);
     let ready = || account.verdicts(verdict).into_values().filter(|verdict| *verdict == Verdict::Ready).count();
     match (verdict, options.mode) {
         (Verdict::Ready | Verdict::Blocked, Mode::Audit) => {
             format!("{} of {} could be drained.", ready(), count(names.len(), "node"))
+        }
+        (Verdict::Ready, _) if !in_vain.is_empty() => {
+            format!(
+                "No open blocker, but the drain cannot finish until a PDB of {in_vain} is changed. Nothing was changed."
+            )
         }
         (Verdict::Ready, _) => "No open blocker. Nothing was changed.".to_owned(),
         (Verdict::Blocked, _) => format!("Blocked by {}. Nothing was changed.", codes()),

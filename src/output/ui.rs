@@ -1,21 +1,21 @@
-//! The one place that picks where and how things are shown. A closed pipe never stops a drain, so
-//! only the failure to write the result is noticed.
+//! The one place that picks where and how things are shown. Neither a closed pipe nor a slow reader stops a drain,
+//! so only the failure to write the result is noticed.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use console::Term;
-use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::live::Live;
+use super::live::{self, RollProgress};
 use super::report::Report;
-use super::{Account, Fleet, Layout, Verdict, audit, json, summary};
+use super::streams::Stream;
+use super::{Account, Fleet, Layout, Verdict, audit, json, markdown, summary, yaml};
 use crate::cli::{Format, Mode, Options};
 use crate::event::{Event, EventKind, Status};
-use crate::text::{printable, span};
+use crate::text::{count, printable, span};
 
 const REDRAW: Duration = Duration::from_millis(200);
 const REMINDER: Duration = Duration::from_secs(10);
@@ -30,10 +30,12 @@ pub struct Ui {
 
 #[derive(Default)]
 struct State {
-    live: Option<Live>,
     /// With when it was taken, and when the last reminder was given.
     status: Option<(Status, Instant, Instant)>,
-    fleet: Option<Fleet>,
+    roll: Option<RollProgress>,
+    displayed: String,
+    /// For each stream, the lines of progress that its reader was too far behind for.
+    dropped: [usize; 2],
 }
 
 #[derive(Serialize)]
@@ -45,7 +47,9 @@ struct TimedEvent<'a> {
 
 impl Ui {
     pub fn start(format: Format) -> Self {
-        let is_live = io::stderr().is_terminal() && !console::is_dumb();
+        // On Windows, this asks the console to obey escape sequences.
+        let obeys_escapes = !cfg!(windows) || Term::stderr().features().colors_supported();
+        let is_live = io::stderr().is_terminal() && !console::is_dumb() && obeys_escapes;
         let ui = Self { format, is_live, state: Arc::default() };
         // Its own task, so that waits are still counted while the drain is stuck in a request.
         let ticking = ui.clone();
@@ -62,28 +66,19 @@ impl Ui {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Prints clear of the live display, and of any other print.
-    fn suspended(&self, print: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-        match &self.state().live {
-            Some(live) => live.suspend(print),
-            None => print(),
-        }
+    /// Where text for people goes: it is the result, or else it stays clear of it.
+    fn stream_for_people(&self) -> Stream {
+        if self.format.is_for_people() { Stream::Out } else { Stream::Err }
     }
 
-    fn write(&self, to_stdout: bool, text: &str) -> io::Result<()> {
-        self.suspended(|| {
-            if to_stdout {
-                writeln!(io::stdout(), "{text}")
-            } else {
-                io::stderr().write_all(format!("{text}\n").as_bytes())
-            }
-        })
+    fn layout(&self, stream: Stream) -> Layout {
+        Layout::of(&if stream == Stream::Out { Term::stdout() } else { Term::stderr() }, self.format == Format::Wide)
     }
 
     /// Shows a rendered block: on stdout where it is part of the result, and otherwise beside the prompts.
     pub fn show(&self, render: impl FnOnce(&Layout) -> String) {
-        let to_stdout = self.format.is_for_people();
-        let _ = self.write(to_stdout, &render(&self.layout(to_stdout)));
+        let stream = self.stream_for_people();
+        stream.line(render(&self.layout(stream)));
     }
 
     /// Shows a block that a question refers to, wherever stdout goes.
@@ -95,32 +90,70 @@ impl Ui {
     }
 
     pub fn aside(&self, render: impl FnOnce(&Layout) -> String) {
-        let _ = self.write(false, &render(&self.layout(false)));
-    }
-
-    fn layout(&self, of_stdout: bool) -> Layout {
-        Layout::of(&if of_stdout { Term::stdout() } else { Term::stderr() }, self.format == Format::Wide)
+        Stream::Err.line(render(&self.layout(Stream::Err)));
     }
 
     pub fn say(&self, text: &str) {
-        self.aside(|layout| if self.is_live { layout.paragraph(text, "  ") } else { printable(text).into() });
+        self.progress(Stream::Err, self.plain(text));
+    }
+
+    fn plain(&self, text: &str) -> String {
+        if self.is_live { self.layout(Stream::Err).paragraph(text, "  ") } else { printable(text).into() }
+    }
+
+    /// A run can print any amount of this, so it gives way to a reader that has fallen far behind.
+    fn progress(&self, stream: Stream, line: String) {
+        if stream.writer().is_full() {
+            self.state().dropped[stream as usize] += 1;
+        } else {
+            self.own_up_to_dropped(stream);
+            stream.line(line);
+        }
+    }
+
+    fn own_up_to_dropped(&self, stream: Stream) {
+        let dropped = std::mem::take(&mut self.state().dropped[stream as usize]);
+        if dropped > 0 {
+            let event = Event::notice(format!("{} dropped, as nothing was reading", count(dropped, "line")));
+            stream.line(self.event_line(stream, &event));
+        }
+    }
+
+    /// The only progress on stdout is that of `jsonl`.
+    fn event_line(&self, stream: Stream, event: &Event) -> String {
+        let time = Timestamp::now();
+        if stream == Stream::Out {
+            return json::line(&TimedEvent { time, event });
+        }
+        let subject = event.pod.as_ref().or(event.node.as_ref()).map(|subject| format!("{subject}: "));
+        let time = if self.is_live { String::new() } else { time.strftime("%H:%M:%SZ ").to_string() };
+        self.plain(&format!("{time}{}{}", subject.unwrap_or_default(), event.message))
     }
 
     pub fn event(&self, event: &Event) {
-        if self.format == Format::Jsonl {
-            let _ = self.suspended(|| json::print(&TimedEvent { time: Timestamp::now(), event }, false));
-        }
-        // The display already shows these.
-        if !(self.is_live
-            && matches!(event.kind, EventKind::Released | EventKind::Evicted | EventKind::Gone | EventKind::Waiting))
+        use EventKind::*;
+        if let (Some(roll), Some(node), None) = (&mut self.state().roll, &event.node, &event.pod)
+            && event.kind != Waiting
         {
-            let subject = event.pod.as_ref().or(event.node.as_ref());
-            self.say(&subject.map_or_else(|| event.message.clone(), |subject| format!("{subject}: {}", event.message)));
+            roll.note(node, &event.message);
+        }
+        self.announce(event, matches!(event.kind, Released | LeftServices | Evicted | Gone | Waiting));
+    }
+
+    fn announce(&self, event: &Event, is_on_the_display: bool) {
+        if self.format == Format::Jsonl {
+            self.progress(Stream::Out, self.event_line(Stream::Out, event));
+        }
+        if !(self.is_live && is_on_the_display) {
+            self.progress(Stream::Err, self.event_line(Stream::Err, event));
         }
     }
 
-    pub fn command_output(&self, node: &str, line: &str, is_stdout: bool) {
-        let _ = self.write(is_stdout && self.format.is_for_people(), &printable(&format!("[{node}] {line}")));
+    /// Waits while the reader lags, so that the command waits too and none of its output is lost.
+    pub async fn command_output(&self, node: &str, line: &str, is_stdout: bool) {
+        let stream = if is_stdout { self.stream_for_people() } else { Stream::Err };
+        stream.writer().ready().await;
+        stream.line(printable(&format!("[{node}] {line}")).into());
     }
 
     pub fn status(&self, status: Status) {
@@ -130,21 +163,38 @@ impl Ui {
     }
 
     pub fn fleet(&self, fleet: Fleet) {
-        self.event(&Event::notice(fleet.describe()));
-        self.state().fleet = Some(fleet);
+        let (mut state, now) = (self.state(), Instant::now());
+        let roll = state.roll.get_or_insert_default();
+        roll.update(fleet, now);
+        let event = Event::notice(roll.describe(now, true));
+        drop(state);
+        self.announce(&event, true);
     }
 
     pub fn clear_status(&self) {
         let mut state = self.state();
-        (state.status, state.live) = (None, None);
+        state.status = None;
+        if state.roll.is_none() {
+            Self::display(&mut state, String::new());
+        }
+    }
+
+    fn display(state: &mut State, text: String) {
+        if state.displayed != text {
+            state.displayed.clone_from(&text);
+            Stream::Err.writer().display(text);
+        }
     }
 
     fn tick(&self) {
-        let mut guard = self.state();
-        let State { live, status: Some((status, taken, reminded)), fleet } = &mut *guard else { return };
-        if self.is_live {
-            live.get_or_insert_with(Live::new).draw(status, fleet.as_ref(), taken.elapsed());
+        let mut state = self.state();
+        if self.is_live && Stream::Err.writer().is_idle() && (state.status.is_some() || state.roll.is_some()) {
+            let (none, now) = (Status::default(), Instant::now());
+            let (status, taken) = state.status.as_ref().map_or((&none, now), |(status, taken, _)| (status, *taken));
+            let text = live::render(&self.layout(Stream::Err), status, now - taken, state.roll.as_ref(), now);
+            Self::display(&mut state, text);
         }
+        let Some((status, taken, reminded)) = &mut state.status else { return };
         if reminded.elapsed() < REMINDER {
             return;
         }
@@ -159,34 +209,48 @@ impl Ui {
         let rest =
             (rest > 0).then(|| Event { kind: EventKind::Waiting, ..Event::notice(format!("waiting for {rest} more")) });
         let reminders: Vec<_> = reminders.chain(rest).collect();
-        drop(guard);
+        drop(state);
         reminders.iter().for_each(|event| self.event(event));
     }
 
-    /// Prints the result. The error is the failure to.
-    pub fn finish(&self, account: &Account, options: &Options, verdict: Verdict) -> io::Result<()> {
+    pub fn end_progress(&self) {
+        self.state().roll = None;
         self.clear_status();
+        [Stream::Out, Stream::Err].into_iter().for_each(|stream| self.own_up_to_dropped(stream));
+    }
+
+    /// Hands the result to the writers.
+    pub fn finish(&self, account: &Account, options: &Options, verdict: Verdict) {
+        self.end_progress();
         if !matches!(verdict, Verdict::Ready | Verdict::Done) && !self.format.is_for_people() {
-            self.say(&summary::headline(account, options, verdict));
+            Stream::Err.line(self.plain(&summary::headline(account, options, verdict)));
             for (command, effect) in &account.next {
                 self.aside(|layout| layout.pasteable("  ", Some(command), effect));
             }
         }
-        let report = || Report::new(account, verdict);
-        let written = match self.format {
-            Format::Json | Format::Jsonl => self.suspended(|| json::print(&report(), self.format == Format::Json)),
-            Format::Yaml => {
-                let yaml = serde_yaml::to_string(&report()).map_err(io::Error::other)?;
-                self.write(true, &yaml.lines().map(printable).join("\n"))
+        match self.format {
+            Format::Json | Format::Jsonl | Format::Yaml => {
+                let (report, format) = (Report::new(account, verdict), self.format);
+                Stream::Out.print(move |out| match format {
+                    Format::Yaml => yaml::write(out, &report),
+                    _ => json::write(out, &report, format == Format::Json),
+                });
             }
+            Format::Markdown => Stream::Out.line(markdown::render(account, options, verdict)),
             Format::Table | Format::Wide => {
-                let to_stdout = verdict != Verdict::Error;
-                let layout = self.layout(to_stdout);
+                let stream = if verdict == Verdict::Error { Stream::Err } else { Stream::Out };
+                let layout = self.layout(stream);
                 let is_audit = options.mode == Mode::Audit && matches!(verdict, Verdict::Ready | Verdict::Blocked);
                 let audit = if is_audit { audit::render(&layout, account) + "\n" } else { String::new() };
-                self.write(to_stdout, &(audit + &summary::render(&layout, account, options, verdict)))
+                stream.line(audit + &summary::render(&layout, account, options, verdict));
             }
-        };
-        written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+        }
+    }
+
+    /// Waits for the readers, for as long as they take. The error is the failure to write the result.
+    pub async fn flush(&self) -> io::Result<()> {
+        tokio::task::spawn_blocking(|| super::flush(Duration::MAX)).await?;
+        let failure = Stream::Out.writer().take_failure();
+        failure.filter(|error| error.kind() != io::ErrorKind::BrokenPipe).map_or(Ok(()), Err)
     }
 }

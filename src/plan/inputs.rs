@@ -6,9 +6,9 @@ use std::time::Duration;
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::surge;
+use super::{Subject, surge};
 use crate::policy::Policy;
-use crate::snapshot::{Pod, Selector, Snapshot, Str, WorkloadId};
+use crate::snapshot::{Pod, Selector, Snapshot, Str};
 use crate::text::quoted;
 
 #[derive(Clone, Copy)]
@@ -53,8 +53,8 @@ pub struct Settings {
 
 impl Settings {
     /// What names the pod wins over what is said of all.
-    pub fn surge_for(&self, pod: &Pod, workload: &WorkloadId) -> surge::Mode {
-        match self.policy.surges(&pod.key(), workload) {
+    pub fn surge_for(&self, pod: &Subject) -> surge::Mode {
+        match self.policy.surges(pod) {
             Some(true) => surge::Mode::Always,
             Some(false) => surge::Mode::Never,
             None => self.surge,

@@ -4,7 +4,7 @@ mod baseline;
 mod census;
 pub mod disruptions;
 mod dry_run;
-pub mod globs;
+
 mod group;
 mod inputs;
 pub mod ledger;
@@ -65,6 +65,8 @@ pub struct NodePlan {
 pub struct PodPlan {
     pub pod: Arc<Pod>,
     pub workload: WorkloadId,
+    /// The owner of its Job.
+    pub cron_job: Option<Str>,
     pub role: Role,
     /// Nothing will recreate it.
     pub is_unmanaged: bool,
@@ -138,7 +140,8 @@ pub enum Action {
 
 impl PodPlan {
     pub fn new(inputs: Inputs<'_>, pod: &Arc<Pod>, record: Option<&Record>) -> Self {
-        let (snapshot, workload) = (inputs.snapshot, inputs.snapshot.workload_of(pod));
+        let (snapshot, subject) = (inputs.snapshot, Subject::of(inputs.snapshot, pod));
+        let workload = subject.workload.clone();
         let role = Role::of(inputs, pod, &workload, record);
         let is_unmanaged = rules::is_unmanaged(snapshot, pod, &workload);
         Self {
@@ -149,7 +152,7 @@ impl PodPlan {
             destination: None,
             turn: None,
             can_return: false,
-            surge: inputs.settings.surge_for(pod, &workload),
+            surge: inputs.settings.surge_for(&subject),
             can_surge: Err(surge::Refusal::NotADeployment),
             tie: None,
             leaders: Vec::new(),
@@ -163,6 +166,7 @@ impl PodPlan {
             reported: Vec::new(),
             objection: None,
             pod: pod.clone(),
+            cron_job: subject.cron_job,
             workload,
         }
     }
@@ -200,6 +204,7 @@ impl PodPlan {
             key: self.pod.key(),
             uid: self.pod.uid().clone(),
             workload: self.workload.clone(),
+            cron_job: self.cron_job.clone(),
             may_come_again: false,
         }
     }

@@ -69,7 +69,7 @@ fn rank(inputs: Inputs<'_>, entry: &PodPlan) -> Rank {
     let by_default = if is_critical || !entry.webhooks.is_empty() { LAST_STAGE } else { 0 };
     let ordinal = pod.ordinal().filter(|_| entry.workload.is(Kind::StatefulSet));
     Rank {
-        stage: inputs.settings.policy.order.stage(&pod.key(), &entry.workload).unwrap_or(by_default),
+        stage: inputs.settings.policy.order.stage(&entry.subject()).unwrap_or(by_default),
         is_irreversible: ordinal.is_none() && entry.replacement != Replacement::Elsewhere,
         position: entry.turn.map_or(usize::MAX, |turn| turn.position),
         ordinal: Reverse(ordinal),

@@ -6,7 +6,7 @@ use crate::snapshot::{Kind, Pod, WorkloadId};
 use crate::stored::Record;
 use crate::text::elapsed;
 
-use super::{Action, Inputs, Right};
+use super::{Action, Inputs, Right, Subject};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -111,7 +111,7 @@ fn reason_to_stay(inputs: Inputs<'_>, pod: &Pod, workload: &WorkloadId, record: 
         Stay::SkipLabel
     } else if record.is_some_and(|record| record.has_returned(workload, pod)) && !pod.is_released() {
         Stay::Returned
-    } else if settings.policy.leaves_by_name(&pod.key(), workload) {
+    } else if !settings.policy.leave.is_empty() && settings.policy.leaves_by_name(&Subject::of(inputs.snapshot, pod)) {
         Stay::ByChoice
     } else {
         return None;

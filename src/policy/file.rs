@@ -6,13 +6,15 @@ use std::io::Read;
 use std::marker::PhantomData;
 use std::path::Path;
 use std::str::FromStr;
+use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use serde::{Deserialize, Deserializer, de};
 
-use super::{LeaveRule, Order, Pattern, Policy, Rule};
+use super::{LeaveRule, Moving, Order, Pattern, Policy, Rule};
 use crate::input;
 use crate::snapshot::List;
+use crate::text;
 
 const MAX_MEBIBYTES: usize = 1;
 /// Over twice the longest code, namespace and pod name together.
@@ -27,6 +29,61 @@ struct Document {
     deny: List<Parsed<Rule>>,
     leave: List<Parsed<LeaveRule>>,
     order: Option<OrderSection>,
+    surge: Workloads,
+    no_surge: Workloads,
+    traffic_delay: Option<Parsed<Time>>,
+    wait_for_jobs: Option<bool>,
+    no_wait_ready: Option<bool>,
+    timeout: Option<Parsed<Time>>,
+    stall_timeout: Option<Parsed<Time>>,
+    restore_on_failure: Option<bool>,
+    leave_load_balancers: Option<Parsed<Time>>,
+}
+
+struct Time(Duration);
+
+impl FromStr for Time {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Ok(Self(text::duration(text)?))
+    }
+}
+
+/// `true` for all of them, or a list of patterns.
+#[derive(Default)]
+struct Workloads {
+    all: Option<bool>,
+    named: Vec<Pattern>,
+}
+
+impl<'de> Deserialize<'de> for Workloads {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+
+        impl<'de> de::Visitor<'de> for Either {
+            type Value = Workloads;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("true, false or a list of patterns")
+            }
+
+            fn visit_unit<E>(self) -> Result<Workloads, E> {
+                Ok(Workloads::default())
+            }
+
+            fn visit_bool<E>(self, all: bool) -> Result<Workloads, E> {
+                Ok(Workloads { all: Some(all), named: Vec::new() })
+            }
+
+            fn visit_seq<A: de::SeqAccess<'de>>(self, entries: A) -> Result<Workloads, A::Error> {
+                let entries = Vec::deserialize(de::value::SeqAccessDeserializer::new(entries))?;
+                Ok(Workloads { all: None, named: values(&entries) })
+            }
+        }
+
+        deserializer.deserialize_any(Either)
+    }
 }
 
 #[derive(Deserialize)]
@@ -53,7 +110,7 @@ impl<'de, T: FromStr<Err = String>> Deserialize<'de> for Parsed<T> {
             type Value = T;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a rule, written as on the command line")
+                f.write_str("a value, written as on the command line")
             }
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
@@ -90,13 +147,29 @@ impl Policy {
         let text = input::read_text(source, MAX_MEBIBYTES)?;
         let options = serde_saphyr::options! { strict_booleans: true };
         let mut policy = Self::default();
-        for Document { allow, deny, leave, order, .. } in input::yaml_documents(&text, options)? {
-            let OrderSection { first, last } = order.unwrap_or_default();
+        for document in input::yaml_documents::<Document>(&text, options)? {
+            let OrderSection { first, last } = document.order.unwrap_or_default();
+            let time = |value: Option<Parsed<Time>>| value.map(|Parsed(Time(duration))| duration);
+            let moving = Moving {
+                surge: document.surge.all,
+                no_surge: document.no_surge.all,
+                traffic_delay: time(document.traffic_delay),
+                wait_for_jobs: document.wait_for_jobs,
+                no_wait_ready: document.no_wait_ready,
+                timeout: time(document.timeout),
+                stall_timeout: time(document.stall_timeout),
+                restore_on_failure: document.restore_on_failure,
+                leave_load_balancers: time(document.leave_load_balancers),
+            };
+            ensure!((moving.surge, moving.no_surge) != (Some(true), Some(true)), "surge and noSurge are both true");
             policy.extend(Self {
-                allow: values(&allow),
-                deny: values(&deny),
-                leave: values(&leave),
+                allow: values(&document.allow),
+                deny: values(&document.deny),
+                leave: values(&document.leave),
+                surge: document.surge.named,
+                no_surge: document.no_surge.named,
                 order: Order { first: values(&first), last: values(&last) },
+                moving,
                 ..Self::default()
             });
         }
@@ -127,8 +200,20 @@ mod tests {
     }
 
     #[test]
+    fn it_holds_the_flags_for_moving_pods() {
+        let text = "surge: true\nnoSurge: [shop/deployment/db]\ntrafficDelay: 0\ntimeout: 1m30s\nwaitForJobs: true";
+        let Policy { moving, no_surge, .. } = Policy::parse(text.as_bytes()).unwrap();
+        assert_eq!((moving.surge, no_surge.len(), moving.wait_for_jobs), (Some(true), 1, Some(true)));
+        assert_eq!((moving.traffic_delay, moving.timeout), (Some(Duration::ZERO), Some(Duration::from_secs(90))));
+        for wrong in ["timeout: 30", "surge: web", "surge: [web]", "waitForJobs: 1"] {
+            assert!(error(wrong).contains("line 1"), "{wrong}: {}", error(wrong));
+        }
+        assert!(error("surge: true\nnoSurge: true").contains("both"));
+    }
+
+    #[test]
     fn an_empty_file_or_list_is_an_empty_policy() {
-        for text in ["", "# nothing yet\n", "allow:\norder:\n"] {
+        for text in ["", "# nothing yet\n", "allow:\norder:\nsurge:\n"] {
             assert_eq!(Policy::parse(text.as_bytes()).unwrap(), Policy::default());
         }
     }
@@ -147,7 +232,7 @@ mod tests {
     #[test]
     fn an_error_quotes_nothing_of_the_file() {
         let shapes = "@|@: 1|allow@: 1|allow: @|allow: [@]|allow: [outage=@]|leave: ['@/[']|allow: [{@: 1}]|apiVersion: @|\
-            order: @|allow: *@|allow: !@ [|allow: '@|\"@\\q\"|{deny: [], deny: [@]}|allow: [\"a\\\"@\"]|[@]";
+            order: @|surge: @|surge: [@]|timeout: @|allow: *@|allow: !@ [|allow: '@|\"@\\q\"|{deny: [], deny: [@]}|allow: [\"a\\\"@\"]|[@]";
         for shape in shapes.split('|') {
             let message = error(&shape.replace('@', "hunter2hunter2"));
             assert!(!message.contains("hunter") && message.contains("line 1"), "{shape}: {message}");

@@ -6,11 +6,23 @@ use std::str::FromStr;
 use strum::IntoEnumIterator;
 
 use crate::finding::{Code, Subject};
-use crate::snapshot::{Key, WorkloadId};
+
 use crate::text::nearest;
 
+/// kubectl's other names for the kinds that own pods, besides the plural.
+const SHORT_NAMES: [(&str, &str); 8] = [
+    ("deploy", "deployment"),
+    ("sts", "statefulset"),
+    ("ds", "daemonset"),
+    ("rs", "replicaset"),
+    ("rc", "replicationcontroller"),
+    ("job", "job"),
+    ("cj", "cronjob"),
+    ("po", "pod"),
+];
+
 /// `NAMESPACE/POD-GLOB`, or `NAMESPACE/KIND/NAME` for a workload's pods, now and after rollouts.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pattern {
     namespace: glob::Pattern,
     /// In lower case.
@@ -19,13 +31,56 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    pub fn matches(&self, pod: &Key, workload: &WorkloadId) -> bool {
-        self.namespace.matches(&pod.namespace)
-            && match &self.kind {
-                Some(kind) => workload.kind.eq_ignore_ascii_case(kind) && self.name.matches(&workload.name),
-                None => self.name.matches(&pod.name),
+    /// The text of the pattern for one workload. An owner reference may hold any name, and none must widen a rule.
+    pub fn naming(namespace: &str, kind: &str, name: &str) -> String {
+        let is_separator = |c: char| "/,".contains(c) || c.is_whitespace();
+        let part = |text: &str| glob::Pattern::escape(text).replace(is_separator, "?");
+        format!("{}/{}/{}", part(namespace), part(&kind.to_lowercase()), part(name))
+    }
+
+    pub fn matches(&self, pod: &Subject) -> bool {
+        self.matches_namespace(&pod.key.namespace)
+            && match self.kind {
+                Some(_) => {
+                    self.matches_workload(&pod.workload.kind, &pod.workload.name)
+                        || pod.cron_job.as_ref().is_some_and(|name| self.matches_workload("CronJob", name))
+                }
+                None => self.name.matches(&pod.key.name),
             }
     }
+
+    pub fn matches_namespace(&self, namespace: &str) -> bool {
+        self.namespace.matches(namespace)
+    }
+
+    pub fn matches_workload(&self, kind: &str, name: &str) -> bool {
+        self.kind.as_ref().is_some_and(|own| own == "*" || own.eq_ignore_ascii_case(kind)) && self.name.matches(name)
+    }
+
+    pub fn is_of(&self, kind: impl ToString) -> bool {
+        self.kind.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(&kind.to_string()))
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.namespace.as_str()
+    }
+
+    pub fn name(&self) -> &str {
+        self.name.as_str()
+    }
+
+    /// Its text with another namespace.
+    pub fn in_namespace(&self, namespace: &str) -> String {
+        format!("{namespace}/{}{}", self.kind.as_ref().map(|kind| format!("{kind}/")).unwrap_or_default(), self.name)
+    }
+}
+
+/// As kubectl prints and takes them: `deployment.apps`, `deployments`, `deploy`.
+fn kind_named(text: &str) -> String {
+    let text = text.to_lowercase();
+    let word = [".apps", ".batch"].iter().find_map(|group| text.strip_suffix(group)).unwrap_or(&text);
+    let known = SHORT_NAMES.iter().find(|(short, kind)| word == *short || word.strip_suffix('s') == Some(kind));
+    known.map_or(word, |(_, kind)| kind).to_owned()
 }
 
 impl FromStr for Pattern {
@@ -37,11 +92,7 @@ impl FromStr for Pattern {
             [namespace, ref kind @ .., name]
                 if kind.len() < 2 && [namespace, name].iter().chain(kind).all(|it| !it.is_empty()) =>
             {
-                Ok(Self {
-                    namespace: glob(namespace)?,
-                    kind: kind.first().map(|kind| kind.to_lowercase()),
-                    name: glob(name)?,
-                })
+                Ok(Self { namespace: glob(namespace)?, kind: kind.first().copied().map(kind_named), name: glob(name)? })
             }
             _ => Err(format!("{text:?} is not NAMESPACE/KIND/NAME or NAMESPACE/POD-GLOB, such as shop/deployment/web")),
         }
@@ -50,10 +101,7 @@ impl FromStr for Pattern {
 
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.kind {
-            Some(kind) => write!(f, "{}/{kind}/{}", self.namespace, self.name),
-            None => write!(f, "{}/{}", self.namespace, self.name),
-        }
+        f.write_str(&self.in_namespace(self.namespace()))
     }
 }
 
@@ -66,8 +114,15 @@ pub struct Rule {
 
 impl Rule {
     pub fn matches(&self, code: Code, pod: Option<&Subject>) -> bool {
-        let is_named = |pattern: &Pattern| pod.is_some_and(|pod| pattern.matches(&pod.key, &pod.workload));
+        let is_named = |pattern: &Pattern| pod.is_some_and(|pod| pattern.matches(pod));
         self.code == code && self.pods.as_ref().is_none_or(is_named)
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.code)?;
+        self.pods.iter().try_for_each(|pods| write!(f, "={pods}"))
     }
 }
 
@@ -105,6 +160,15 @@ pub enum LeaveRule {
     Pods(Pattern),
 }
 
+impl fmt::Display for LeaveRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Finding(rule) => rule.fmt(f),
+            Self::Pods(pattern) => pattern.fmt(f),
+        }
+    }
+}
+
 impl FromStr for LeaveRule {
     type Err = String;
 
@@ -123,12 +187,20 @@ impl FromStr for LeaveRule {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fixtures::Cluster;
+    use crate::snapshot::{Key, WorkloadId};
 
     fn matches(rule: &str, code: Code, pod: &str) -> bool {
         let (namespace, name) = pod.split_once('/').unwrap();
         let [api_version, kind, uid] = ["apps/v1", "Deployment", "u"].map(Into::into);
         let workload = WorkloadId { namespace: namespace.into(), name: "web".into(), api_version, kind, uid };
-        let subject = Subject { key: Key::new(namespace, name), uid: "p".into(), workload, may_come_again: false };
+        let subject = Subject {
+            key: Key::new(namespace, name),
+            uid: "p".into(),
+            workload,
+            cron_job: None,
+            may_come_again: false,
+        };
         rule.parse::<Rule>().unwrap().matches(code, Some(&subject))
     }
 
@@ -142,6 +214,31 @@ mod tests {
         assert!(!rule.parse::<Rule>().unwrap().matches(Code::LocalStorage, None));
         assert!(matches("outage=shop/Deployment/web", Code::Outage, "shop/any"));
         assert!(!matches("outage=shop/statefulset/web", Code::Outage, "shop/web-0"));
+    }
+
+    #[test]
+    fn a_kind_has_the_names_that_kubectl_takes() {
+        for kind in ["deploy", "Deployments", "deployment.apps", "*"] {
+            assert!(matches(&format!("outage=shop/{kind}/web"), Code::Outage, "shop/any"), "{kind}");
+        }
+    }
+
+    #[test]
+    fn no_name_widens_a_printed_rule() {
+        assert_eq!(Pattern::naming("shop", "Job", "*,outage"), "shop/job/[*]?outage");
+    }
+
+    #[test]
+    fn the_pods_of_a_cron_job_go_by_its_name() {
+        let owner =
+            "metadata: {ownerReferences: [{apiVersion: batch/v1, kind: CronJob, name: backup, controller: true}]}";
+        let cluster =
+            Cluster::of("a").workload("Job", "backup-1", "a", "", "").workload("Job", "backup-2", "a", "", "");
+        let snapshot = cluster.add(|s| &mut s.jobs, "backup-1", owner).0;
+        let pods: Vec<_> = snapshot.pods.iter().map(|pod| Subject::of(&snapshot, pod)).collect();
+        assert_eq!([pods[0].pattern(), pods[1].pattern()], ["shop/cronjob/backup", "shop/job/backup-2"]);
+        let pattern: Pattern = pods[0].pattern().parse().unwrap();
+        assert!(pattern.matches(&pods[0]) && !pattern.matches(&pods[1]));
     }
 
     #[test]

@@ -41,8 +41,7 @@ struct Rolling<'r> {
     /// Under the command, or awaited.
     in_service: BTreeSet<Str>,
     done: Vec<Str>,
-    /// How many of those this run has finished.
-    finished: usize,
+
     /// The nodes that a failure has left out of service.
     failed: Vec<Str>,
     /// Drained by another user, so not ours to put back.
@@ -67,7 +66,7 @@ pub async fn run(run: &mut Run<'_>, roll: &Roll) -> Result<Verdict, Stop> {
         targets,
         draining: BTreeMap::new(),
         in_service: BTreeSet::new(),
-        finished: 0,
+
         failed: Vec::new(),
         anothers: BTreeSet::new(),
         driver: Driver::new(run, manner),
@@ -140,9 +139,7 @@ impl Rolling<'_> {
 
     fn report_progress(&self, run: &Run<'_>) {
         let (in_progress, waiting) = (self.out(), self.to_come.clone());
-        let remaining = (in_progress.len() + waiting.len()) as f64;
-        let time_left = (self.finished > 0).then(|| self.began.elapsed().mul_f64(remaining / self.finished as f64));
-        run.ui.fleet(Fleet { done: self.done.clone(), in_progress, waiting, time_left });
+        run.ui.fleet(Fleet { done: self.done.clone(), in_progress, waiting });
     }
 
     /// Starts the command of each node that is drained. The claims go on while the lock is still held.
@@ -189,7 +186,7 @@ impl Rolling<'_> {
                 returned.note().unwrap_or("back in service".into()),
             ));
             self.done.push(name.clone());
-            self.finished += 1;
+
             self.report_progress(run);
         }
         match &returned {

@@ -18,6 +18,7 @@ pub mod stateful;
 pub mod terminating;
 pub mod twins;
 mod unmanaged;
+mod unmatched;
 pub mod unreachable;
 
 use std::collections::BTreeSet;
@@ -70,5 +71,6 @@ pub fn about_node(inputs: Inputs<'_>, node: &Node, pods: &[PodPlan]) -> impl Ite
 }
 
 pub fn about_cluster(inputs: Inputs<'_>, plan: &Plan) -> Vec<Finding> {
-    [rights::check(inputs, plan), gaps::check(inputs, plan), leftovers::check(inputs)].concat()
+    [rights::check(inputs, plan), gaps::check(inputs, plan), leftovers::check(inputs), unmatched::check(inputs)]
+        .concat()
 }

@@ -18,7 +18,9 @@ pub fn overlap(inputs: Inputs<'_>, entry: &PodPlan) -> Option<Finding> {
     let message =
         format!("The PDBs {} all select it, and the server evicts no pod that has several.", names.join(", "));
     let edit = inputs.settings.kubectl(["edit", "pdb", "-n", &entry.pod.metadata.namespace].into_iter().chain(names));
-    let finding = Finding::new(Code::PdbOverlap, Severity::Blocker, message).about(entry);
+    let finding = Finding::new(Code::PdbOverlap, Severity::Blocker, message)
+        .about(entry)
+        .waits_in_vain(!inputs.settings.disable_eviction);
     Some(finding.or(Remedy::Run(edit, "make only one select it")).or(Remedy::Allow("try, and wait for that")))
 }
 
@@ -78,7 +80,12 @@ pub fn refusal(
     }
     let edit =
         || Remedy::Run(inputs.settings.kubectl(["edit", "pdb", "-n", &meta.namespace, &meta.name]), "loosen the PDB");
-    let mut finding = Finding::new(Code::PdbBlocked, Severity::Blocker, message).about(entry);
+    let never_allows = counts.0.is_broken() || counts.0.desired + obstacle.lost_before >= counts.0.expected;
+    let is_asked = !stays && !inputs.settings.disable_eviction;
+    // An unready pod needs only the PDB to be met, not a disruption to spare.
+    let waits_in_vain = is_asked && never_allows && entry.pod.is_healthy();
+    let mut finding =
+        Finding::new(Code::PdbBlocked, Severity::Blocker, message).about(entry).waits_in_vain(waits_in_vain);
     if entry.moves() && !entry.pod.is_healthy() && !pdb.always_allows_unready() {
         let words = ["patch", "pdb", "-n", &meta.namespace, &meta.name, "--type=merge", "-p", ALWAYS_ALLOW];
         finding = finding.or(Remedy::Run(inputs.settings.kubectl(words), "let unready pods go"));

@@ -4,9 +4,26 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use crate::plan::{Code, Finding, Inputs, Plan, Remedy, Right, Role, Severity};
+use crate::plan::{Access, Code, Finding, Inputs, Plan, Remedy, Right, Role, Severity};
 use crate::snapshot::Str;
 use crate::text::some_of;
+
+impl Access {
+    /// For a plan that is only shown. Where this user cannot drain at all, the question is what a drain with the drain
+    /// role would do, so the rights that only make it gentler are taken as given.
+    pub fn for_preview(&self) -> Self {
+        let cannot_cordon = self.denied.iter().any(|(right, _)| *right == Right::Cordon);
+        let cannot_drain = |namespace: &Str| {
+            cannot_cordon
+                || [Right::Evict, Right::Delete].iter().any(|&right| self.denied.contains(&(right, namespace.clone())))
+        };
+        let mut access = self.clone();
+        access
+            .denied
+            .retain(|(right, scope)| !(matches!(right, Right::Release | Right::MarkUnready) && cannot_drain(scope)));
+        access
+    }
+}
 
 pub fn check(inputs: Inputs<'_>, plan: &Plan) -> Vec<Finding> {
     let Some(access) = inputs.access else { return Vec::new() };
@@ -33,7 +50,9 @@ pub fn check(inputs: Inputs<'_>, plan: &Plan) -> Vec<Finding> {
         let place = if right == Right::Cordon { "named" } else { "in the namespace" };
         let message = format!("{user} may not {verb} {resource} {place} {}.", some_of(scopes, 5));
         let advice = Remedy::Advice(format!("have {verb} on {resource} granted, or drain as another --user"));
-        Finding::new(Code::Forbidden, Severity::Blocker, message).or(advice).or(Remedy::Allow("plan or try without it"))
+        Finding::new(Code::Forbidden, Severity::Blocker, message)
+            .or(advice)
+            .or(Remedy::Allow("see the plan for the drain role, or try all the same"))
     };
     let missing = needed.into_iter().filter(|(right, scope)| inputs.lacks(*right, scope)).into_group_map();
     let unknown = access.unknown.iter().map(|cause| {
