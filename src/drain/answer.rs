@@ -136,6 +136,8 @@ impl Drain {
         if refusal.webhook().is_some() {
             tracked.webhook_answer.get_or_insert_with(|| refusal.message.clone());
         }
+        let may_be_marked = matches!(sent.request, Request::LeaveServices(_))
+            && matches!(refusal.by, Refuser::Silence | Refuser::Fault);
         let has_wasted_mark =
             is_eviction && pod.is_out_of_service() && matches!(refusal.by, Refuser::Admission | Refuser::Pdb);
         if refusal.by == Refuser::Outdated {
@@ -154,6 +156,9 @@ impl Drain {
         tracked.refused = Some(Refused { refusal, in_a_row, retry_at, versions, may_have_passed, was_due });
         if tracked.is_failing() {
             tracked.refused.iter_mut().for_each(|refused| refused.may_have_passed = false);
+        }
+        if may_be_marked && !matches!(tracked.phase, Phase::OutOfService { .. }) {
+            tracked.phase = Phase::OutOfService { until: after(inputs.now, inputs.settings.traffic_delay) };
         }
         if tracked.phase == Phase::InPlace {
             tracked.reset(inputs);

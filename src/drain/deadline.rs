@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::decide::{Decision, Pass};
 use super::tracked::Tracked;
-use super::{Eviction, Request};
+use super::{Eviction, Request, after};
 use crate::plan::Inputs;
 use crate::plan::ledger::{Move, Next};
 use crate::snapshot::Pod;
@@ -14,6 +14,7 @@ use crate::text::elapsed;
 
 /// Grace periods are whole seconds, so a pod that is asked any later would lose one.
 const TIME_TO_ASK: Duration = Duration::from_secs(1);
+const PDB_STATUS_LAG: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Deadline {
@@ -43,6 +44,12 @@ impl Pass<'_> {
 
     pub(super) fn is_due(&self, pod: &Tracked) -> bool {
         self.due_eviction(pod).is_some()
+    }
+
+    /// Its siblings will soon be judged by their PDB's status alone, which would not show a mark made now.
+    pub(super) fn is_almost_due(&self, pod: &Tracked) -> bool {
+        let soon = Inputs { now: after(self.inputs.now, PDB_STATUS_LAG), ..self.inputs };
+        self.drain.manner.deadline.is_some_and(|deadline| deadline.eviction(soon, pod.pod()).is_some())
     }
 
     pub(super) fn when_due(&self, pod: &Tracked, next: &Next) -> Decision {

@@ -262,14 +262,12 @@ impl<'a> Pass<'a> {
             Next::Go(Move::SwitchOff) => Decision::Stay,
             Next::Go(Move::Surge) => self.release(pod),
             Next::Go(_) if pod.lacks_manifest() => self.unless_refused(pod, Request::SaveManifest),
+            Next::Go(Move::LeaveServices) if self.is_almost_due(pod) => self.evict(pod),
             Next::Go(Move::LeaveServices) => self.ask_pdbs(pod, Request::LeaveServices(Some(self.eviction(pod)))),
             Next::Go(Move::Evict) if self.must_pause(pod) => Decision::Wait(Wait::Proxies),
             Next::Go(Move::Evict) => self.evict(pod),
-            // An eviction went unanswered, and would not be sent now. Only the server can say whether it happened.
-            Next::Go(Move::ReturnToServices) if self.consistency == Consistency::Watched => {
-                Decision::Wait(Wait::NewPlan)
-            }
-            Next::Go(Move::ReturnToServices) => Decision::Reset,
+            // An eviction went unanswered, and would not be sent now.
+            Next::Go(Move::ReturnToServices) => self.reset_if_sure(),
             Next::Wait(Reason::Replacement) => self.await_replacement(pod),
             Next::Never(Reason::Affinity(leader)) => {
                 Decision::Wait(Wait::Blocked(format!("it must run beside {leader}, which cannot move")))
@@ -279,6 +277,11 @@ impl<'a> Pass<'a> {
             }
             Next::Wait(reason) | Next::Never(reason) => Decision::Wait(self.wait_for(pod, reason)),
         }
+    }
+
+    /// Only the server can say whether a request that went unanswered took effect.
+    pub(super) fn reset_if_sure(&self) -> Decision {
+        if self.consistency == Consistency::Watched { Decision::Wait(Wait::NewPlan) } else { Decision::Reset }
     }
 
     fn release(&self, pod: &Tracked) -> Decision {

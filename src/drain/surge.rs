@@ -92,18 +92,18 @@ pub fn undo<'p>(inputs: Inputs<'_>, released: &'p [Arc<Pod>]) -> Vec<(&'p Arc<Po
         let wanted = snapshot.controller(&id).and(snapshot.wanted(&id)).ok_or("its Deployment no longer exists")?;
         let available =
             snapshot.members(&id).into_iter().filter(|pod| inputs.health(pod) == Health::Available).count() as u32;
-        let is_replaced = available >= release.ready.min(wanted);
+        let needed = release.ready.min(wanted);
         let set = snapshot.replica_sets.get(&pod.metadata.namespace, &release.replica_set);
         let Some(set) = set.filter(|set| set.metadata.uid == release.replica_set_uid && !set.metadata.is_deleting())
         else {
             let cause = format!("its ReplicaSet {} no longer exists, and no replacement is ready", release.replica_set);
-            return if is_replaced { Ok(Undo::Evict) } else { Err(cause) };
+            return if available >= needed { Ok(Undo::Evict) } else { Err(cause) };
         };
         let ready =
             snapshot.pods.owned_by(&set.metadata.uid).filter(|pod| pod.is_healthy() && !pod.is_released()).count()
                 as u32;
         let earlier = handed_back.entry(set.metadata.uid.clone()).or_default();
-        if set.replicas() <= ready + *earlier && !is_replaced {
+        if set.replicas() <= ready + *earlier && available + *earlier < needed {
             return Err(format!("its ReplicaSet {} would delete it, and no replacement is ready", release.replica_set));
         }
         *earlier += u32::from(pod.is_healthy());

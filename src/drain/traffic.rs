@@ -23,7 +23,7 @@ impl Pass<'_> {
         match (may_go, pod.pod().is_out_of_service()) {
             (false, true) => Decision::Send(Request::ReturnToServices),
             (true, false) if pod.unmarkable.is_none() => self.unless_refused(pod, Request::LeaveServices(None)),
-            (_, false) => Decision::Reset,
+            (_, false) => self.reset_if_sure(),
             (true, true) if self.inputs.now < until => Decision::Wait(Wait::Proxies),
             (true, true) => self.evict(pod),
         }

@@ -27,10 +27,17 @@ fn for_each_seed(test: fn(u64) -> bool) {
     let range = std::env::var("SIMULATION_SEEDS").unwrap_or(SEEDS.to_string());
     let (first, end) = range.split_once("..").unwrap_or(("0", &range));
     let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
-    let outcomes: Vec<_> =
-        seeds.into_par_iter().map(|seed| std::panic::catch_unwind(|| test(seed)).map_err(|_| seed)).collect();
-    assert_eq!(outcomes.iter().filter_map(|outcome| outcome.err()).collect_vec(), [0; 0], "these seeds failed");
-    assert!(outcomes.iter().filter(|outcome| **outcome == Ok(true)).count() * 2 > outcomes.len(), "too few drains");
+    let run = |seed| {
+        std::panic::catch_unwind(|| test(seed)).map_err(|story| (seed, story.downcast::<String>().unwrap_or_default()))
+    };
+    let (drained, failures): (Vec<_>, Vec<_>) =
+        seeds.into_par_iter().map(run).collect::<Vec<_>>().into_iter().partition_result();
+    assert!(
+        failures.is_empty(),
+        "{}",
+        failures.iter().map(|(seed, story)| format!("\nseed {seed}: {story}")).format("")
+    );
+    assert!(drained.iter().filter(|has| **has).count() * 2 > drained.len(), "too few seeds came to a drain");
 }
 
 fn awaiting_replacements() -> Manner {

@@ -75,9 +75,12 @@ impl Oracle {
         })
     }
 
-    /// However a run ends, unless it is killed.
+    /// However a run ends, unless it is killed. A pod stays released only while handing it back could get it
+    /// deleted in favour of one that has not proved itself.
     pub fn is_tidy(&self, world: &World) -> Verdict {
-        let untidy = world.pods.iter().find(|pod| pod.is_well() && (pod.marked.is_some() || pod.release.is_some()));
+        let has_unproven = |app| world.pods_of(app).any(|pod| pod.is_well() && world.is_warming(pod));
+        let is_untidy = |pod: &&Pod| pod.marked.is_some() || (pod.release.is_some() && !has_unproven(pod.app));
+        let untidy = world.pods.iter().filter(|pod| pod.is_well()).find(is_untidy);
         require(untidy.is_none(), || format!("left out of its Service or its ReplicaSet: {untidy:?}"))
     }
 

@@ -225,11 +225,17 @@ impl World {
         }
     }
 
+    /// Its stored time, in whole seconds, does not yet prove that it has been Ready for `minReadySeconds`.
+    pub fn is_warming(&self, pod: &Pod) -> bool {
+        let seconds = Time::from(self.apps[pod.app].min_ready_seconds);
+        seconds > 0 && matches!(pod.state, State::Ready { since } if self.now - since <= (seconds + 1) * 1000)
+    }
+
     /// Whether time alone would change nothing more.
     pub fn is_at_rest(&self) -> bool {
         let is_settled = |pod: &Pod| match pod.state {
             _ if pod.stops_at.is_some() || pod.marked.is_some() => false,
-            State::Ready { since } => self.now - since > Time::from(self.apps[pod.app].min_ready_seconds + 1) * 1000,
+            State::Ready { .. } => !self.is_warming(pod),
             state => state == State::Unscheduled { was_refused: true },
         };
         self.pods.iter().all(is_settled) && self.apps.iter().all(|app| app.acts_at.is_none())

@@ -72,6 +72,8 @@ pub struct WorkloadAccount<'a> {
     pub max_surge: u32,
     pub surging: u32,
     pub stopping: u32,
+    /// Those that are down and can still be put back.
+    pub out_of_service: u32,
     /// Its ReplicaSets are about to delete a serving pod, and which one is not known.
     pub is_shrinking: bool,
     /// Pods that were down before do not count against its pace.
@@ -112,6 +114,7 @@ impl<'a> WorkloadAccount<'a> {
             max_surge: deployment.map_or(0, |deployment| deployment.max_surge()),
             surging: 0,
             stopping: 0,
+            out_of_service: 0,
             is_shrinking: scale.is_some_and(|scale| count.available > scale.saturating_add(own.surged)),
             is_excused: baseline.is_excused,
             foreseen: baseline.foreseen,

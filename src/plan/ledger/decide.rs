@@ -111,7 +111,8 @@ impl Ledger<'_> {
             return held;
         }
         let is_coming = workload.balance.coming > 0 && plan.tie.is_none();
-        if is_last && is_coming {
+        // A sibling that is out of its Services counts on this one to take its requests.
+        if is_last && (is_coming || (phase != Phase::OutOfService && workload.out_of_service > 0)) {
             return Next::Wait(Reason::LastReady);
         }
         let is_owed_one = is_last && workload.owed > 0 && plan.tie.is_none();

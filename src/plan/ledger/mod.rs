@@ -221,6 +221,8 @@ impl<'a> Ledger<'a> {
         } else if was == Phase::Replaced {
             workload.surging = workload.surging.saturating_sub(1);
         }
+        workload.out_of_service += u32::from(step == Move::LeaveServices);
+        workload.out_of_service -= u32::from(was == Phase::OutOfService);
         workload.stopping += u32::from(step == Move::Evict && entry.plan.moves());
         self.keep_place(pod);
     }
@@ -272,7 +274,7 @@ impl<'a> Ledger<'a> {
         let entries = &self.entries;
         for entry in self.queue.iter().map(|&pod| &entries[pod]) {
             let workload = &mut self.workloads[entry.workload];
-            (workload.line, workload.surging, workload.stopping) = Default::default();
+            (workload.line, workload.surging, workload.stopping, workload.out_of_service) = Default::default();
             entry.pdbs.iter().for_each(|&pdb| self.pdbs[pdb].line = Default::default());
         }
         self.queue.retain(|&pod| {
@@ -296,6 +298,7 @@ impl<'a> Ledger<'a> {
             let (workload, pod) = (&mut self.workloads[entry.workload], &entry.plan.pod);
             workload.surging += u32::from(matches!(entry.progress.phase, Phase::Released | Phase::Replaced));
             workload.stopping += u32::from(entry.progress.phase == Phase::Stopping && !pod.is_finished());
+            workload.out_of_service += u32::from(entry.progress.phase == Phase::OutOfService);
             if entry.is_surged {
                 self.doubled.entry(&pod.metadata.namespace).or_default().push(pod);
             }

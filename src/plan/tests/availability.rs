@@ -82,7 +82,7 @@ fn together(label: &str) -> String {
 
 #[test]
 fn no_node_that_an_autoscaler_adds_is_beside_the_old_pod() {
-    for capacity in ["", "status: {allocatable: {pods: 0}}"] {
+    for capacity in ["", "spec: {unschedulable: true}"] {
         let patch = format!("metadata: {{labels: {{karpenter.sh/nodepool: main}}}}, {capacity}");
         let cluster = |nodes| Cluster::of("a").node("b", &patch).deployment("web", nodes, &together("app: web"));
         assert_eq!(cluster("a").actions(""), "evict");
@@ -115,7 +115,7 @@ fn a_sick_sibling_holds_the_pace_and_the_plan_says_so() {
 #[test]
 fn an_ordered_set_stalls_behind_a_lower_member() {
     let set = |spec| Cluster::of("abc").workload("StatefulSet", "db", "Bac", spec, "").finds("");
-    assert_eq!(set(""), "!statefulset-stalled(db-1)");
+    assert_eq!(set(""), "!statefulset-stalled(db-1) outage(db-1)");
     assert_eq!(set("podManagementPolicy: Parallel"), "degraded(db-1)");
 }
 
