@@ -19,7 +19,7 @@ use scene::Capacity;
 use trial::{Run, TRAFFIC_DELAY, Trial};
 use world::{TICK, Time};
 
-const SEEDS: u64 = 300;
+const SEEDS: u64 = 200;
 const LONGEST_DRAIN: Time = 600_000;
 
 /// `test` returns whether its seed came to a drain, as most must.

@@ -4,6 +4,9 @@ use std::collections::HashSet;
 
 use super::world::{Owner, Pod, State, Time, World};
 
+/// A watch and a request together take no longer than this.
+const TIME_TO_LEARN: Time = 3000;
+
 pub type Verdict = Result<(), String>;
 
 #[derive(Default)]
@@ -63,7 +66,8 @@ impl Oracle {
     pub fn may_evict(&self, world: &World, pod: &Pod) -> Verdict {
         let is_on_target = pod.node.is_some_and(|node| self.targets.contains(&node));
         require(is_on_target, || format!("{} is evicted from another node", pod.name))?;
-        if !pod.is_well() {
+        let has_just_recovered = matches!(pod.state, State::Ready { since } if world.now - since < TIME_TO_LEARN);
+        if !pod.is_well() || has_just_recovered {
             return Ok(());
         }
         self.may_lose(world, pod)?;

@@ -181,9 +181,11 @@ impl Trial {
 
     /// Lets the world run, with no drain looking, until nothing more happens.
     pub fn rest(&mut self) {
-        self.world.tick(&mut self.rng);
-        while !self.world.is_at_rest() {
+        // A controller sees the outcome of one tick only in the next.
+        let mut quiet_ticks = 0;
+        while quiet_ticks < 2 {
             self.world.tick(&mut self.rng);
+            quiet_ticks = if self.world.is_at_rest() { quiet_ticks + 1 } else { 0 };
         }
         self.sync_pdbs();
     }

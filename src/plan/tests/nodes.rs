@@ -1,6 +1,6 @@
 use super::*;
 use crate::plan::targets::{Choice, Targets};
-use crate::plan::turns::{self, Limit};
+use crate::plan::turns::Limit;
 use crate::snapshot::Store;
 
 fn at(kind: &str, address: &str, ready: &str) -> String {
