@@ -164,7 +164,7 @@ fn a_plan_names_the_volumes_that_are_stale_already() {
 
 #[test]
 fn a_plan_reads_pdbs_past_the_servers_cache() {
-    let lab = budgeted_web();
+    let lab = paced_web();
     lab.plan("node-a").exits(Exit::Done);
     let lists: Vec<_> =
         lab.requests().into_iter().filter(|request| request.uri.contains("/poddisruptionbudgets")).collect();
