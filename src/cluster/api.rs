@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use super::clock::Clock;
+use super::clock::{Clock, Moment};
 use crate::connect::{self, Connection};
 use crate::snapshot::{FIELD_MANAGER, Key, Kind};
 use crate::text::span;
@@ -176,9 +176,10 @@ impl Api {
 
     pub(super) async fn send(&self, mut request: Request<Vec<u8>>) -> Result<Response<Body>, ApiError> {
         request.headers_mut().insert(ACCEPT, HeaderValue::from_static(JSON));
+        let sent = Moment::now();
         let response = self.client.send(request.map(Body::from)).await.map_err(|error| self.transport(&error))?;
         if let Some(date) = response.headers().get(DATE) {
-            self.clock.learn(date.as_bytes());
+            self.clock.learn(date.as_bytes(), sent);
         }
         if response.status().is_success() {
             return Ok(response);
