@@ -19,4 +19,5 @@ pub mod policy;
 pub mod projects;
 pub mod snapshot;
 mod stored;
+pub mod supervisor;
 mod text;

@@ -5,10 +5,11 @@ use std::io::Write;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use safe_drain::cli::{Args, Options, completion};
-use safe_drain::commands;
+use safe_drain::{commands, supervisor};
 
 #[tokio::main]
 async fn main() {
+    supervisor::serve_if_asked().await;
     if let Some(words) = completion::requested(&std::env::args_os().collect::<Vec<_>>()) {
         let answer = completion::complete(&words).await;
         // Returning would wait for a name lookup that has been given up on.
