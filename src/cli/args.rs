@@ -31,7 +31,7 @@ Exit status:
   1    Error before anything was evicted
   2    Usage
   3    Blocked; nothing was changed
-  4    Started and not finished, or --verify does not hold
+  4    Started and not finished, --verify does not hold, or --status found something
   5    Declined
   130  Interrupted";
 
@@ -120,6 +120,9 @@ pub struct Args {
     /// Judge every node as if it alone were drained
     #[arg(long, go_bool(), help_heading = MODES)]
     pub audit: bool,
+    /// Show what is out of service or unfinished, and why
+    #[arg(long, go_bool(), help_heading = MODES)]
+    pub status: bool,
     /// Plan or audit from a dump: a file, a folder, or - for stdin
     #[arg(long, value_name = "PATH", help_heading = MODES)]
     pub from_file: Option<PathBuf>,

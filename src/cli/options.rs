@@ -43,6 +43,7 @@ impl Format {
 pub enum Mode {
     Plan,
     Audit,
+    Status,
     Drain,
     Verify,
     Restore,
@@ -156,6 +157,7 @@ fn mode(args: &Args) -> Result<Mode, String> {
     let flags = [
         (args.audit, Mode::Audit, "--audit"),
         (is_preview && !args.audit, Mode::Plan, if args.plan { "--plan" } else { "--dry-run" }),
+        (args.status, Mode::Status, "--status"),
         (args.verify, Mode::Verify, "--verify"),
         (args.restore, Mode::Restore, "--restore"),
     ];
@@ -172,7 +174,9 @@ fn choice(args: &Args, mode: Mode) -> Result<Choice, String> {
         (_, Mode::Audit) if !args.targets.is_empty() => {
             Err("--audit takes no TARGET; narrow it with -l, or use --plan".into())
         }
-        (selector, Mode::Audit) => Ok(Choice::Selector(selector.clone().unwrap_or_default())),
+        (selector, Mode::Audit | Mode::Status) if args.targets.is_empty() => {
+            Ok(Choice::Selector(selector.clone().unwrap_or_default()))
+        }
         (Some(_), _) if !args.targets.is_empty() => Err("give either a TARGET or -l, not both".into()),
         // An unset shell variable must never mean every node.
         (Some(selector), _) if *selector == Selector::default() => Err("-l is empty".into()),
@@ -198,7 +202,10 @@ fn check_combinations(args: &Args, mode: Mode) -> Result<(), String> {
             "--save-policy is for a drain, --plan or --audit",
         ),
         (args.from_file.is_some() && !matches!(mode, Mode::Plan | Mode::Audit), "--from-file needs --plan or --audit"),
-        (has_command && matches!(mode, Mode::Verify | Mode::Restore), "--verify and --restore run no command"),
+        (
+            has_command && matches!(mode, Mode::Verify | Mode::Restore | Mode::Status),
+            "--verify, --restore and --status run no command",
+        ),
         (
             is_for_a_roll && !has_command,
             "--wait-for-reboot, --replace, --settle, --command-timeout, --gate, --window, --resume and --restart need a command after --",

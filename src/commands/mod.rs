@@ -8,6 +8,7 @@ mod preview;
 mod restore;
 mod roll;
 mod run;
+mod status;
 mod turn;
 mod verify;
 mod watchdog;
@@ -98,7 +99,7 @@ pub async fn execute(options: Options) -> u8 {
     };
     if let Ok(Err(error)) = &flushed {
         ui.say(&format!("error: cannot write the report: {error}"));
-        if status == 0 && matches!(options.mode, Mode::Plan | Mode::Audit) {
+        if status == 0 && matches!(options.mode, Mode::Plan | Mode::Audit | Mode::Status) {
             status = Verdict::Error.exit_status();
         }
     }
@@ -138,6 +139,7 @@ async fn dispatch(options: &Options, ui: &Ui, watchdog: &Watchdog, account: &mut
     let mut run = Run::connect(options, ui, watchdog, account).await?;
     let ending = match (options.mode, &options.roll) {
         (Mode::Plan | Mode::Audit, _) => preview::live(&mut run).await,
+        (Mode::Status, _) => status::run(&mut run).await,
         (Mode::Verify, _) => verify::run(&mut run).await,
         (Mode::Restore, _) => restore::run(&mut run).await,
         (Mode::Drain, None) => drain::run(&mut run).await,

@@ -12,8 +12,9 @@ use crate::cluster::read::Depth;
 use crate::dump;
 use crate::output::question::Answer;
 use crate::output::{self, Account, Source, Ui, Verdict, saved_policy};
+use crate::plan::overview::Overview;
 use crate::plan::targets::Resolved;
-use crate::plan::{Finding, Inputs, Plan, Planner, roll};
+use crate::plan::{Finding, Inputs, Plan, Planner, roll, schedule};
 use crate::snapshot::Str;
 use crate::text::count;
 
@@ -21,6 +22,7 @@ pub async fn live(run: &mut Run<'_>) -> Result<Verdict, Stop> {
     let reading = run.watchdog.while_reading(run.read(run.options.targets.clone(), Depth::Preview)).await?;
     run.access = Arc::new(run.access.for_preview());
     let plan = make_plan(run.options, Some(&run.who), run.inputs(&reading.snapshot), &reading.resolved.nodes)?;
+    run.account.overview = overview(run.options, run.inputs(&reading.snapshot), &reading.resolved);
     let verdict = present(run.options, run.ui, plan, &reading.resolved, run.account);
     std::mem::forget(reading);
     verdict
@@ -39,10 +41,15 @@ pub async fn from_dump(
     let now = dump.taken.unwrap_or_else(Timestamp::now);
     let inputs = Inputs { snapshot: &dump.snapshot, settings: &options.settings, access: None, now };
     let resolved = options.targets.resolve(&dump.snapshot.nodes)?;
+    account.overview = overview(options, inputs, &resolved);
     let verdict = present(options, ui, make_plan(options, None, inputs, &resolved.nodes)?, &resolved, account);
     // Freeing a large cluster pod by pod takes a noticeable time, and the process is about to end.
     std::mem::forget(dump);
     verdict
+}
+
+fn overview(options: &Options, inputs: Inputs<'_>, resolved: &Resolved) -> Option<Overview> {
+    (options.mode == Mode::Audit).then(|| Overview::of(inputs.snapshot, &resolved.nodes, inputs.now))
 }
 
 fn present(
@@ -81,11 +88,12 @@ pub fn save_policy(
 /// Plans for all the nodes, in the groups in which this mode would take them.
 pub fn make_plan(options: &Options, by: Option<&str>, inputs: Inputs<'_>, nodes: &[Str]) -> Result<Plan, Stop> {
     match (&options.roll, &options.limit) {
+        (_, Some(limit)) if options.mode == Mode::Audit => Ok(schedule::plan(inputs, nodes, limit, nodes.len())),
         _ if options.mode == Mode::Audit => {
             Ok(Planner::new(inputs).plan_in_turns(&nodes.iter().map(|name| vec![name.clone()]).collect_vec()))
         }
-        (Some(roll), Some(_)) => {
-            Ok(roll::plan(inputs, nodes, roll::Identity { hash: &roll.hash, start: roll.start, by })?)
+        (Some(roll), Some(limit)) => {
+            Ok(roll::plan(inputs, nodes, limit, roll::Identity { hash: &roll.hash, start: roll.start, by })?)
         }
         (_, Some(limit)) if limit.of(inputs.snapshot.nodes.len()).is_some_and(|most| most < nodes.len()) => {
             let targets = count(nodes.len(), "node");

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use crate::drain::PodResult;
 use crate::drain::verdict::Verdict;
 use crate::event::Waiting;
+use crate::plan::overview::Overview;
 use crate::plan::{Code, Finding, Plan, PodPlan};
 use crate::snapshot::Str;
 use crate::text::some_of;
@@ -35,6 +36,8 @@ pub struct Account {
     pub reason: Option<String>,
     pub has_saved_policy: bool,
     pub plan: Plan,
+    /// For `--status` and the audit.
+    pub overview: Option<Overview>,
     pub results: Vec<PodResult>,
     /// The nodes that have an outcome beyond their plan, those that do not exist included.
     pub nodes: BTreeMap<Str, NodeAccount>,

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::layout::{height, line};
-use super::{Account, Layout, Verdict, findings, plan};
+use super::{Account, Layout, Verdict, findings, plan, schedule, status};
 
 /// Beyond this many lines, findings no longer name their nodes.
 const SHORT: usize = 60;
@@ -23,5 +23,7 @@ pub fn render(layout: &Layout, account: &Account) -> String {
     let sections = Some(findings::sections(layout, &findings, true))
         .filter(|sections| layout.shows_all || height(&sections.join("\n")) + height(&opening[1]) <= SHORT)
         .unwrap_or_else(|| findings::sections(layout, &findings, false));
-    opening.into_iter().chain(sections).join("\n\n") + "\n"
+    let schedule = account.plan.schedule.as_ref().and_then(|it| schedule::render(layout, it));
+    let unfinished = account.overview.as_ref().and_then(|it| status::mention(layout, it));
+    opening.into_iter().chain(sections).chain(schedule).chain(unfinished).join("\n\n") + "\n"
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::findings::{by_workload, subject};
 use super::report::{Run, outcome_of};
-use super::{Account, Source, Verdict, summary};
+use super::{Account, Layout, Source, Verdict, schedule, status, summary};
 use crate::cli::{Mode, Options};
 use crate::drain::PodResult;
 use crate::plan::{Finding, PodPlan, Role, Severity};
@@ -18,10 +18,15 @@ pub fn render(account: &Account, options: &Options, verdict: Verdict) -> String 
     let title = match options.mode {
         Mode::Plan => "Drain plan",
         Mode::Audit => "Drain audit",
+        Mode::Status => "Drain status",
         _ => "Drain report",
     };
     let mut blocks = vec![format!("# {title}"), text(&summary::headline(account, options, verdict)), facts(account)];
     blocks.extend(nodes(account, verdict));
+    blocks.extend(account.plan.schedule.as_ref().and_then(schedule::summary).map(|summary| text(&summary)));
+    let status =
+        account.overview.iter().flat_map(|overview| status::sections(&Layout::plain(100, usize::MAX), overview));
+    blocks.extend(status.map(|block| textwrap::indent(&block, "    ")));
     let findings = account.findings();
     let findings = findings.iter().map(AsRef::as_ref);
     let mut findings = findings.into_group_map_by(|it: &&Finding| it.pod_key().map(|key| &key.namespace));

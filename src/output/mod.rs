@@ -12,6 +12,8 @@ pub mod prompt;
 pub mod question;
 pub mod report;
 pub mod saved_policy;
+mod schedule;
+mod status;
 mod streams;
 mod summary;
 mod ui;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::layout::{Lines, height, line};
-use super::{Account, Layout, Source, findings};
+use super::{Account, Layout, Source, findings, schedule};
 use crate::cli::Roll;
 use crate::plan::{Action, Finding, LAST_STAGE, NodePlan, PodPlan, Replacement, Role};
 use crate::text::{count, quoted, some_of};
@@ -31,6 +31,7 @@ pub fn render(layout: &Layout, account: &Account, roll: Option<&Roll>) -> String
     opening.extend(roll.map(|roll| field(layout, "Command", &roll.command.iter().map(|word| quoted(word)).join(" "))));
     let mut blocks = vec![opening.join("\n")];
     blocks.extend(findings::sections(layout, &account.findings(), plan.nodes.len() > 1));
+    blocks.extend(plan.schedule.as_ref().and_then(|it| schedule::render(layout, it)));
     if !plan.pods.is_empty() {
         // A blank line on each side of the table, and the last line.
         let space = SHORT.saturating_sub(height(&blocks.join("\n\n")) + 3);

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Account, Source, Verdict};
+use super::{Account, Source, Verdict, schedule, status};
 use crate::drain::{Outcome, PodResult};
 use crate::plan::{self, Action, Code, PodPlan, Role, Severity};
 
@@ -30,6 +30,12 @@ pub struct Report {
     findings: Vec<Finding>,
     /// The commands that finish or undo an unfinished run.
     next: Vec<String>,
+    /// For a roll, and an audit with `--max-unavailable`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    schedule: Option<schedule::Report>,
+    /// For `--status` and an audit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<status::Report>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -162,6 +168,8 @@ impl Report {
             run: Run::of(account),
             nodes: account.node_names().into_iter().map(node).collect(),
             findings: account.findings().iter().map(|finding| Finding::new(finding)).collect(),
+            schedule: account.plan.schedule.as_ref().map(schedule::Report::new),
+            status: account.overview.as_ref().map(status::Report::new),
             next: account.next.iter().map(|(command, _)| command.clone()).collect(),
         }
     }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::findings::without_covered_scratch;
 use super::layout::line;
 use super::report::{PodOutcome, outcome_of};
-use super::{Account, Layout, Verdict};
+use super::{Account, Layout, Verdict, status};
 use crate::cli::{Mode, Options};
 use crate::drain::{Outcome, PodResult};
 use crate::plan::Consent;
@@ -82,6 +82,7 @@ pub fn headline(account: &Account, options: &Options, verdict: Verdict) -> Strin
     let in_vain = some_of(in_vain.map(|pod| &pod.workload).unique(), 3);
     let ready = || account.verdicts(verdict).into_values().filter(|verdict| *verdict == Verdict::Ready).count();
     match (verdict, options.mode) {
+        (_, Mode::Status) if let Some(overview) = &account.overview => status::headline(overview),
         (Verdict::Ready | Verdict::Blocked, Mode::Audit) => {
             format!("{} of {} could be drained.", ready(), count(names.len(), "node"))
         }

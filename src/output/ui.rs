@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::live::{self, RollProgress};
 use super::report::Report;
 use super::streams::Stream;
-use super::{Account, Fleet, Layout, Verdict, audit, json, markdown, summary, yaml};
+use super::{Account, Fleet, Layout, Verdict, audit, json, markdown, status, summary, yaml};
 use crate::cli::{Format, Mode, Options};
 use crate::event::{Event, EventKind, Status};
 use crate::text::{count, printable, span};
@@ -242,7 +242,9 @@ impl Ui {
                 let layout = self.layout(stream);
                 let is_audit = options.mode == Mode::Audit && matches!(verdict, Verdict::Ready | Verdict::Blocked);
                 let audit = if is_audit { audit::render(&layout, account) + "\n" } else { String::new() };
-                stream.line(audit + &summary::render(&layout, account, options, verdict));
+                let status =
+                    if options.mode == Mode::Status { status::render(&layout, account) } else { String::new() };
+                stream.line(audit + &status + &summary::render(&layout, account, options, verdict));
             }
         }
     }

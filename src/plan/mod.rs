@@ -11,11 +11,13 @@ pub mod ledger;
 pub mod needs;
 pub mod operators;
 mod order;
+pub mod overview;
 mod planner;
 mod role;
 pub mod roll;
 pub mod rules;
 
+pub mod schedule;
 pub mod surge;
 pub mod targets;
 mod traffic;
@@ -50,6 +52,8 @@ pub struct Plan {
     /// The nodes whose pods must be read before the placement can be decided.
     pub needs_pods_of: BTreeSet<Str>,
     pub is_single_node: bool,
+    /// How a roll of these nodes would go.
+    pub schedule: Option<schedule::Schedule>,
 }
 
 #[derive(Clone, Debug)]

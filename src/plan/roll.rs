@@ -4,7 +4,8 @@ use anyhow::bail;
 use itertools::Itertools;
 
 use super::rules::twins;
-use super::{Code, Finding, Inputs, Plan, Planner, Remedy, Severity};
+use super::turns::Limit;
+use super::{Code, Finding, Inputs, Plan, Remedy, Severity, schedule};
 use crate::snapshot::{INTERNAL_IP, Node, Snapshot, Str};
 use crate::stored::{Record, Serviced};
 use crate::text::{count, elapsed, some_of, span};
@@ -47,13 +48,12 @@ impl Identity<'_> {
 }
 
 /// The nodes that are done already are not in the plan, but for a warning.
-pub fn plan(inputs: Inputs<'_>, targets: &[Str], identity: Identity<'_>) -> anyhow::Result<Plan> {
+pub fn plan(inputs: Inputs<'_>, targets: &[Str], limit: &Limit, identity: Identity<'_>) -> anyhow::Result<Plan> {
     let nodes = targets.iter().filter_map(|name| inputs.snapshot.nodes.named(name));
     let (to_do, done): (Vec<_>, Vec<_>) =
         nodes.map(AsRef::as_ref).partition(|node| identity.finished(inputs, node).is_none());
-    let mut plan = Planner::new(inputs).plan_in_turns(
-        &to_do.iter().sorted_by_key(|node| !Record::holds(node)).map(|node| vec![node.name().clone()]).collect_vec(),
-    );
+    let names = to_do.iter().map(|node| node.name().clone()).collect_vec();
+    let mut plan = schedule::plan(inputs, &names, limit, targets.len());
     look_past_nodes_that_return(&mut plan);
     for pod in plan.findings.iter_mut().flat_map(|finding| &mut finding.pod) {
         pod.may_come_again = to_do.len() > 1 && pod.workload.uid != pod.uid;

@@ -82,7 +82,7 @@ fn a_failed_roll_is_not_blocked_by_the_node_that_it_left_out() {
     let cluster = Cluster::of("b").node("a", &out).deployment("web", "bb", "");
     let inputs = Inputs { snapshot: &cluster.0, settings: &Settings::default(), access: None, now: noon() };
     let identity = roll::Identity { hash: "", start: roll::Start::ByCommand, by: Some("") };
-    let is_blocked = |targets: &[Str]| roll::plan(inputs, targets, identity).unwrap().is_blocked();
+    let is_blocked = |targets: &[Str]| roll::plan(inputs, targets, &Default::default(), identity).unwrap().is_blocked();
     assert!(!is_blocked(&["b".into(), "a".into()]));
     assert!(is_blocked(&["b".into()]));
 }

@@ -1,0 +1,243 @@
+//! Which nodes of a roll may be out together. The plan and the roll itself ask the same question.
+//!
+//! Each node is first judged alone, and that is what the user consents to. Nodes then share the window only
+//! if that costs nothing more: no further pod without a node, no PDB used up, no further outage.
+
+mod bound;
+mod fill;
+mod harm;
+#[cfg(test)]
+mod tests;
+mod trial;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt;
+
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use super::turns::{self, Limit};
+use super::{Inputs, Plan, Planner};
+use crate::snapshot::{Node, Str, WorkloadId};
+use crate::stored::Record;
+use harm::Foreseen;
+use trial::Trial;
+
+pub use bound::Bound;
+
+/// How a roll would go if its nodes came back together. The real window slides, so it is seldom slower.
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    pub steps: Vec<Vec<Str>>,
+    /// What keeps the widest step from being wider.
+    pub bound: Bound,
+    /// The requested share of the other nodes' CPU or memory during the widest step.
+    pub utilisation: Option<f64>,
+    /// `None` for `auto`.
+    pub limit: Option<usize>,
+    /// A Node can be deleted while it is out, and its zone still counts.
+    targets: HashMap<Str, Target>,
+    foreseen: Foreseen,
+}
+
+#[derive(Clone, Debug)]
+struct Target {
+    position: usize,
+    zone: Option<Str>,
+    is_control_plane: bool,
+}
+
+/// Where a roll stands.
+pub struct Window<'a> {
+    pub to_come: &'a [Str],
+    /// The roll's nodes that are not back yet.
+    pub out: &'a [Str],
+    /// Those of `out` whose pods are still moving.
+    pub draining: &'a [Str],
+    /// Those that the roll is done with, and that are meant to stay cordoned or down. They take nobody's turn.
+    pub finished: &'a [Str],
+    /// How many nodes this run has brought back.
+    pub done: usize,
+    /// How many pods each workload had on earlier nodes.
+    pub sizes: &'a HashMap<WorkloadId, u32>,
+}
+
+pub struct Admission {
+    /// The nodes that may start now.
+    pub nodes: Vec<Str>,
+    /// For them and the draining nodes together.
+    pub plan: Plan,
+    /// Why no more may.
+    pub bound: Bound,
+    /// Nothing is out and no node is as the plan showed it, so `nodes` is merely the next one.
+    pub caveat: Option<Caveat>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Caveat {
+    Blocked(String),
+    /// Nothing blocks it, but it does a harm that the plan did not show.
+    Harms(String),
+}
+
+impl fmt::Display for Caveat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Blocked(text) | Self::Harms(text)) = self;
+        f.write_str(text)
+    }
+}
+
+/// The plan of a whole roll: each node's own findings, and its step. A percentage is of `total`.
+pub fn plan(inputs: Inputs<'_>, to_do: &[Str], limit: &Limit, total: usize) -> Plan {
+    let planner = Planner::new(inputs);
+    let nodes = in_order(to_do.iter().filter_map(|name| inputs.snapshot.nodes.named(name)).map(AsRef::as_ref));
+    let alone = |node: &&Node| Plan { workloads: BTreeMap::new(), ..planner.judge(&[node.name().clone()]) };
+    let mut plan = planner.join(nodes.par_iter().map(alone).collect());
+    let target = |(position, node): (usize, &&Node)| {
+        let (zone, is_control_plane) = (node.zone().map(Str::from), node.is_control_plane());
+        (node.name().clone(), Target { position, zone, is_control_plane })
+    };
+    let mut schedule = Schedule {
+        steps: Vec::new(),
+        bound: Bound::Targets,
+        utilisation: None,
+        limit: limit.of(total),
+        targets: nodes.iter().enumerate().map(target).collect(),
+        foreseen: Foreseen::in_plan(&plan),
+    };
+    schedule.rehearse(&planner, nodes.iter().map(|node| node.name()).collect());
+    // What a node that is out causes will pass, so the roll waits for that rather than go on beside it.
+    if nodes.iter().any(|node| Record::holds(node)) {
+        schedule.foreseen.keep_only_lasting();
+    }
+    let places = (1..).zip(&schedule.steps).flat_map(|(step, names)| names.iter().map(move |name| (name, step)));
+    let steps: HashMap<_, u32> = places.collect();
+    plan.nodes.iter_mut().for_each(|entry| entry.step = steps.get(entry.node.name()).copied());
+    plan.nodes.sort_by_key(|entry| entry.step);
+    Plan { schedule: Some(schedule), ..plan }
+}
+
+/// It is out of service already, so taking it costs nothing more.
+fn is_down(node: &Node) -> bool {
+    !node.is_ready() || Record::holds(node)
+}
+
+/// The nodes that are down, and then zone by zone, beginning with theirs.
+fn in_order<'a>(nodes: impl Iterator<Item = &'a Node>) -> Vec<&'a Node> {
+    let mut nodes = nodes.sorted_by_cached_key(|node| (!Record::holds(node), !is_down(node))).collect_vec();
+    let first_zone = nodes.first().filter(|node| is_down(node)).map(|node| node.zone());
+    nodes.sort_by_cached_key(|node| {
+        (!is_down(node), Some(node.zone()) != first_zone, node.zone(), !node.spec.unschedulable)
+    });
+    nodes
+}
+
+impl Schedule {
+    pub fn width(&self) -> usize {
+        self.steps.iter().map(Vec::len).max().unwrap_or(0)
+    }
+
+    pub fn zone_of(&self, node: &str) -> Option<&Str> {
+        self.targets.get(node)?.zone.as_ref()
+    }
+
+    /// The nodes that may start now.
+    pub fn admit(&self, inputs: Inputs<'_>, window: &Window<'_>) -> Admission {
+        let all = &inputs.snapshot.nodes;
+        let position = |name: &Str| self.targets.get(name).map_or(usize::MAX, |target| target.position);
+        let present = window.to_come.iter().filter_map(|name| all.named(name));
+        let order = |node: &&std::sync::Arc<Node>| (!Record::holds(node), !is_down(node), position(node.name()));
+        let candidates = present.sorted_by_cached_key(order).map(|node| node.name()).collect_vec();
+        let is_unavailable =
+            |node: &Node| Record::holds(node) || (!node.is_ready() && self.targets.contains_key(node.name()));
+        let is_counted = |name| window.out.contains(name) || window.finished.contains(name);
+        let others = all.iter().filter(|node| is_unavailable(node) && !is_counted(node.name()));
+        let others = others.map(|node| node.name().clone()).collect_vec();
+
+        let (most, bound) = self.most(inputs, &candidates, window.out.len(), window.done, others);
+        let nothing = |bound| Admission { nodes: Vec::new(), plan: Plan::default(), bound, caveat: None };
+        let Some(&next) = candidates.first() else { return nothing(Bound::Targets) };
+        if most == 0 {
+            return nothing(bound);
+        }
+        let planner = Planner::new(inputs).knowing(window.sizes);
+        let mut trial = Trial::live(self, &planner, window.out, window.draining);
+        let is_first_in_line = window.out.is_empty() && all.named(next).is_some_and(|node| is_down(node));
+        let mut caveat = None;
+        if is_first_in_line {
+            caveat = trial.force(next);
+        }
+        let mut refused = None;
+        if caveat.is_none() {
+            refused = fill::fill(&mut trial, &candidates[usize::from(is_first_in_line)..], most);
+        }
+        if window.out.is_empty() && trial.chosen().is_empty() {
+            caveat = trial.force(next);
+        }
+        let bound = if trial.chosen().len() == candidates.len() { Bound::Targets } else { refused.unwrap_or(bound) };
+        match trial.into_parts() {
+            (nodes, _) if nodes.is_empty() => nothing(bound),
+            (nodes, plan) => Admission { nodes, plan: planner.conclude(plan), bound, caveat },
+        }
+    }
+
+    /// How many of the candidates the limit lets start. Those that are down come first among them, and
+    /// are among the `others` that are unavailable.
+    fn most(
+        &self,
+        inputs: Inputs<'_>,
+        candidates: &[&Str],
+        out: usize,
+        done: usize,
+        others: Vec<Str>,
+    ) -> (usize, Bound) {
+        let limit = match self.limit {
+            None if done == 0 => return (usize::from(out == 0), Bound::FirstNode),
+            None => return (candidates.len(), Bound::Targets),
+            Some(limit) => limit,
+        };
+        let down = candidates.iter().take_while(|name| others.contains(name)).collect_vec();
+        let strangers = others.into_iter().filter(|name| !down.contains(&&name)).collect_vec();
+        let holds_record = |name: &&&&Str| inputs.snapshot.nodes.named(name).is_some_and(|node| Record::holds(node));
+        // One that is drained already takes nobody's turn.
+        let drained = down.iter().take_while(holds_record).count();
+        let free = limit.saturating_sub(out);
+        let most = free.saturating_sub(strangers.len()).max(drained.min(free));
+        // While one that is down has to wait, it still counts, so no other may take its place.
+        (most, if most < free { Bound::Crowded(strangers) } else { Bound::Limit(limit) })
+    }
+
+    /// Works out the steps, each with all the other nodes in service.
+    fn rehearse(&mut self, planner: &Planner<'_>, mut to_come: Vec<&Str>) {
+        let inputs = planner.inputs;
+        let strangers = turns::out_of_service(&inputs.snapshot.nodes, |name| self.targets.contains_key(name));
+        let (mut steps, mut widest) = (Vec::<Vec<Str>>::new(), (0, Bound::Targets));
+        while let Some((&first, rest)) = to_come.split_first() {
+            let (most, bound) = self.most(inputs, &to_come, 0, steps.len(), strangers.clone());
+            let (step, refused) = if most > 1 && !rest.is_empty() {
+                let mut trial = Trial::rehearsed(self, planner);
+                trial.force(first);
+                let refused = fill::fill(&mut trial, rest, most);
+                (trial.into_parts().0, refused)
+            } else {
+                (vec![first.clone()], None)
+            };
+            // Of equally wide steps, the first says why, unless it is only the one that proves the command.
+            let is_better_reason = step.len() == widest.0 && widest.1 == Bound::FirstNode && step.len() < to_come.len();
+            if step.len() > widest.0 || is_better_reason {
+                widest =
+                    (step.len(), if step.len() == to_come.len() { Bound::Targets } else { refused.unwrap_or(bound) });
+            }
+            let taken: HashSet<_> = step.iter().collect();
+            match step.len() {
+                1 => drop(to_come.remove(0)),
+                _ => to_come.retain(|name| !taken.contains(name)),
+            }
+            steps.push(step);
+        }
+        let widest_step = steps.iter().find(|step| step.len() == widest.0);
+        self.utilisation =
+            widest_step.and_then(|step| planner.scheduler.utilisation_without(&step.iter().map(Str::as_str).collect()));
+        (self.steps, self.bound) = (steps, widest.1);
+    }
+}
