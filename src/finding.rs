@@ -174,7 +174,7 @@ pub enum Consent {
     Clears,
     /// The drain starts, and waits for something that only a change to the cluster can bring about.
     WaitsInVain,
-    /// Nothing. So it is with a vain wait in an audit, which asks whether the drain would get through.
+    /// It accepts nothing. So it is with such a wait in an audit, which asks whether the drain would get through.
     IsNotEnough,
 }
 
@@ -232,6 +232,8 @@ pub struct Finding {
     pub pod: Option<Subject>,
     /// Does not name the pod, so that the pods of one workload can share a row.
     pub message: String,
+    /// A few words for the message and its remedy, under which many workloads can share a row.
+    pub gist: Option<&'static str>,
     pub volumes: Option<Box<Volumes>>,
     /// The best comes first.
     pub remedies: Vec<Remedy>,
@@ -248,6 +250,7 @@ impl Finding {
             node: None,
             pod: None,
             message: message.into(),
+            gist: None,
             volumes: None,
             remedies: Vec::new(),
         }
@@ -260,6 +263,10 @@ impl Finding {
     pub fn or(mut self, remedy: Remedy) -> Self {
         self.remedies.push(remedy);
         self
+    }
+
+    pub fn in_short(self, gist: &'static str) -> Self {
+        Self { gist: Some(gist), ..self }
     }
 
     pub fn waits_in_vain(self, does: bool) -> Self {

@@ -233,7 +233,7 @@ mod tests {
 
     #[tokio::test]
     async fn the_last_rule_of_a_list_is_completed() {
-        assert_eq!(answer(&["--allow", "outage,unm"]).await, "outage,unmanaged-pod\n:4\n");
+        assert_eq!(answer(&["--allow", "outage,unman"]).await, "outage,unmanaged-pod\n:4\n");
     }
 
     #[tokio::test]

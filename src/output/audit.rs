@@ -16,10 +16,13 @@ pub fn render(layout: &Layout, account: &Account) -> String {
     let rows = account.verdicts(Verdict::Ready).into_iter().map(|(name, verdict)| {
         let own = [Some(name), None].into_iter().filter_map(|node| open.get(&node)).flatten();
         let codes = own.map(|finding| finding.code).sorted().dedup().join(", ");
-        let verdict = if codes.is_empty() { verdict.to_string() } else { format!("{verdict}: {codes}") };
+        let verdict = if codes.is_empty() { verdict.to_string() } else { codes };
         vec![line(name), line(moving.get(name).unwrap_or(&0)), line(verdict)]
     });
-    let opening = [plan::source(layout, account).join("\n"), layout.table(&["NODE", "PODS", "IF DRAINED ALONE"], rows)];
+    let opening = [
+        plan::source(layout, account).join("\n"),
+        layout.table(&["NODE", "PODS", "IF DRAINED ALONE: READY, OR BLOCKED BY"], rows),
+    ];
     let sections = Some(findings::sections(layout, &findings, true))
         .filter(|sections| layout.shows_all || height(&sections.join("\n")) + height(&opening[1]) <= SHORT)
         .unwrap_or_else(|| findings::sections(layout, &findings, false));

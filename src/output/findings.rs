@@ -17,8 +17,9 @@ use crate::text::{count, some_of};
 const INDENT: &str = "  ";
 const REMEDY_INDENT: &str = "    ";
 /// These limit warnings and scratch. Any other blocker is shown in full.
-const MOST_NAMES: usize = 6;
+const MOST_NAMES: usize = 4;
 const MOST_ROWS: usize = 6;
+const MOST_PATHS: usize = 3;
 
 /// The findings of one code about one workload, or about one node.
 pub type Group<'a> = Vec<&'a Finding>;
@@ -73,26 +74,29 @@ pub struct Block<'a> {
     layout: &'a Layout,
     first: &'a Finding,
     names_nodes: bool,
+    /// It stands above a question, whose answers take the place of the flags.
+    is_asked: bool,
     /// Rows that are cleared in the same way share their remedies.
     parts: Vec<Vec<Row<'a>>>,
 }
 
 impl<'a> Block<'a> {
-    pub fn new(layout: &'a Layout, findings: &[&'a Finding], names_nodes: bool) -> Option<Self> {
-        let mut block = Self { layout, first: findings.first()?, names_nodes, parts: Vec::new() };
-        let mut parts = IndexMap::<_, IndexMap<Lines, Vec<Group<'_>>>>::new();
-        for group in by_workload(findings) {
+    pub fn new(layout: &'a Layout, findings: &[&'a Finding], names_nodes: bool, is_asked: bool) -> Option<Self> {
+        let mut block = Self { layout, first: findings.first()?, names_nodes, is_asked, parts: Vec::new() };
+        let mut parts = IndexMap::<_, IndexMap<(Lines, Option<usize>), Vec<Group<'_>>>>::new();
+        for (at, group) in by_workload(findings).into_iter().enumerate() {
             let remedies = group.iter().flat_map(|finding| &finding.remedies).filter(|it| block.shows(it));
-            let remedies = remedies.unique().collect_vec();
-            parts.entry(remedies).or_default().entry(block.evidence(&group)).or_default().push(group);
+            // That two volumes have one path says nothing of what they hold.
+            let row = (block.evidence(&group), (block.first.code == Code::LocalStorage).then_some(at));
+            parts.entry(remedies.unique().collect_vec()).or_default().entry(row).or_default().push(group);
         }
-        let rows = |rows: IndexMap<_, _>| rows.into_iter().map(|(evidence, groups)| Row { evidence, groups }).collect();
-        block.parts = parts.into_values().map(rows).collect();
+        let row = |((evidence, _), groups)| Row { evidence, groups };
+        block.parts = parts.into_values().map(|rows| rows.into_iter().map(row).collect()).collect();
         Some(block)
     }
 
     fn is_one_row(&self) -> bool {
-        self.first.code == Code::LocalScratch && !self.layout.shows_all
+        self.first.code == Code::LocalScratch && !self.layout.shows_all && !self.is_asked
     }
 
     fn is_folded(&self) -> bool {
@@ -101,7 +105,7 @@ impl<'a> Block<'a> {
 
     /// A warning's remedies are for `-o wide`, unless it is no use without them.
     fn shows_remedies(&self) -> bool {
-        let calls_for_action = matches!(self.first.code, Code::Degraded | Code::SurgeLeftover | Code::DropsRequests);
+        let calls_for_action = matches!(self.first.code, Code::Degraded | Code::SurgeLeftover);
         !self.first.allowed && (self.first.is_open() || self.layout.shows_all || calls_for_action)
     }
 
@@ -116,7 +120,8 @@ impl<'a> Block<'a> {
         if !paths.is_empty() && !self.layout.shows_all {
             return if self.is_one_row() { Vec::new() } else { line(paths) };
         }
-        let mut messages = group.iter().map(|finding| finding.message.clone()).unique().collect_vec();
+        let message = |it: &&Finding| it.gist.filter(|_| self.is_folded()).unwrap_or(&it.message).to_owned();
+        let mut messages = group.iter().map(message).unique().collect_vec();
         if messages.len() > 3 && !self.layout.shows_all {
             let rest = messages.split_off(2).len();
             messages.push(format!("And {rest} more like these."));
@@ -131,20 +136,26 @@ impl<'a> Block<'a> {
             }
             name => name,
         };
-        some_of(row.groups.iter().map(name).unique(), if self.is_folded() { MOST_NAMES } else { usize::MAX })
+        some_of(
+            row.groups.iter().map(name).unique(),
+            if self.is_folded() && self.first.code != Code::Outage { MOST_NAMES } else { usize::MAX },
+        )
+    }
+
+    fn sentence(&self, row: &Row<'_>) -> String {
+        let mut evidence = row.evidence.join(" ");
+        if self.is_one_row() {
+            let volumes = row.groups.iter().flatten().flat_map(|finding| &finding.volumes);
+            let paths = volumes.flat_map(|volumes| &volumes.paths).unique().sorted_by_key(|path| path.len());
+            evidence = some_of(paths, MOST_PATHS);
+        }
+        [self.names(row), evidence].into_iter().filter(|part| !part.is_empty()).join(": ")
     }
 
     /// Side by side, unless that takes more lines than running on.
     fn rows(&self, rows: &[Row<'_>]) -> String {
-        let run_on = |row: &Row<'_>| {
-            let mut evidence = row.evidence.join(" ");
-            if self.is_one_row() {
-                let volumes = row.groups.iter().flatten().flat_map(|finding| &finding.volumes);
-                evidence = some_of(volumes.flat_map(|volumes| &volumes.paths).unique(), 4);
-            }
-            let text = [self.names(row), evidence].into_iter().filter(|part| !part.is_empty()).join(": ");
-            self.layout.paragraph(&format!("{INDENT}{text}"), &INDENT.repeat(if rows.len() > 1 { 3 } else { 1 }))
-        };
+        let hanging = INDENT.repeat(if rows.len() > 1 { 3 } else { 1 });
+        let run_on = |row| self.layout.paragraph(&format!("{INDENT}{}", self.sentence(row)), &hanging);
         let running_on = rows.iter().map(run_on).join("\n");
         let cells = rows.iter().map(|row| vec![line(self.names(row)), row.evidence.clone()]).collect_vec();
         let is_pairs = rows.iter().all(|row| !row.evidence.is_empty() && !self.names(row).is_empty());
@@ -152,12 +163,12 @@ impl<'a> Block<'a> {
         if is_pairs && height(&table) <= height(&running_on) + rows.len() / 3 { table } else { running_on }
     }
 
-    fn remedies(&self, rows: &[Row<'_>], with_flags: bool) -> Lines {
+    fn remedies(&self, rows: &[Row<'_>]) -> Lines {
         let findings = rows.iter().flat_map(|row| &row.groups).flatten().copied().collect_vec();
         let patterns = Some(patterns(findings.iter().copied())).filter(|all| all.len() == 1 || !self.is_one_row());
         let mut lines = Lines::new();
         let remedies = findings.iter().flat_map(|finding| finding.offers()).filter(|remedy| self.shows(remedy));
-        for remedy in remedies.unique().filter(|remedy| with_flags || !remedy.is_an_answer()) {
+        for remedy in remedies.unique().filter(|remedy| !(self.is_asked && remedy.is_an_answer())) {
             let (pastes, effect) = remedy.describe(self.first.code, patterns.as_deref().unwrap_or_default());
             if let [paste] = &pastes[..] {
                 lines.push(self.layout.pasteable(REMEDY_INDENT, Some(paste), &effect));
@@ -175,16 +186,23 @@ impl<'a> Block<'a> {
         !self.layout.shows_all && self.first.is_open() && findings.flat_map(|finding| &finding.remedies).any(test)
     }
 
-    /// A question leaves out the flags that its own answers stand for.
-    pub fn render(&self, with_flags: bool) -> String {
+    pub fn render(&self) -> String {
         let (label, style) = match self.first.severity {
             _ if self.first.allowed => ("ACCEPTED", Style::new()),
             Severity::Blocker => ("BLOCKER", Style::new().red()),
             Severity::Warning => ("WARNING", Style::new().yellow()),
             Severity::Info => ("NOTE", Style::new()),
         };
-        let title = self.first.code.title().map(|title| format!(": {title}")).unwrap_or_default();
-        let mut lines = vec![self.layout.heading(&format!("{label} {}{title}", self.first.code), style)];
+        let label = format!("{label} {}", self.first.code);
+        let heading = |rest: Option<&str>| {
+            let text = self.layout.paragraph(&rest.map_or(label.clone(), |rest| format!("{label}: {rest}")), INDENT);
+            text.replacen(&label, &self.layout.heading(&label, style.clone()), 1)
+        };
+        if let (None, Ok(row)) = (self.first.code.title(), self.parts.iter().flatten().exactly_one()) {
+            let remedies = self.remedies(std::slice::from_ref(row));
+            return [heading(Some(&self.sentence(row)))].into_iter().chain(remedies).join("\n");
+        }
+        let mut lines = vec![heading(self.first.code.title())];
         let (mut space, mut hidden) = (if self.is_folded() { MOST_ROWS } else { usize::MAX }, 0);
         for part in &self.parts {
             let (shown, rest) = part.split_at(part.len().min(space));
@@ -192,11 +210,11 @@ impl<'a> Block<'a> {
             hidden += rest.iter().map(|row| row.groups.len()).sum::<usize>();
             if !shown.is_empty() {
                 lines.push(self.rows(shown));
-                lines.extend(self.remedies(shown, with_flags));
+                lines.extend(self.remedies(shown));
             }
         }
         lines.extend((hidden > 0).then(|| format!("{INDENT}and {hidden} more, which -o wide lists")));
-        if !self.is_one_row() && self.offers(|remedy| matches!(remedy, Remedy::MarkDisposable(_))) {
+        if self.offers(|remedy| matches!(remedy, Remedy::MarkDisposable(_))) {
             let advice = format!(
                 "an owner can declare a volume disposable, with the pod annotation {DISPOSABLE_VOLUMES}=VOLUME"
             );
@@ -213,7 +231,7 @@ pub fn sections(layout: &Layout, findings: &[impl Borrow<Finding>], names_nodes:
     let is_shown = |it: &&Finding| layout.shows_all || it.is_foregone || (!it.allowed && it.severity != Severity::Info);
     let by_code = all.iter().copied().filter(is_shown).into_group_map_by(|it| (it.allowed, it.severity, it.code));
     let blocks = by_code.iter().sorted_by_key(|(key, _)| **key);
-    let blocks = blocks.filter_map(|(_, findings)| Block::new(layout, findings, names_nodes));
+    let blocks = blocks.filter_map(|(_, findings)| Block::new(layout, findings, names_nodes, false));
     let (open, others): (Vec<_>, Vec<_>) = blocks.partition(|block| block.first.is_open());
     let leavable = open.iter().filter(|block| block.offers(|remedy| *remedy == Remedy::Leave));
     let leave = match leavable.map(|block| block.first.code).collect_vec() {
@@ -223,9 +241,9 @@ pub fn sections(layout: &Layout, findings: &[impl Borrow<Finding>], names_nodes:
         codes => Some(format!(" for {}", codes.iter().join(", "))),
     };
     let leave = leave.map(|scope| format!("To keep pods here for a reboot, use --leave in place of --allow{scope}."));
-    let open = open.iter().map(|block| block.render(true)).chain(leave.map(|text| layout.paragraph(&text, "")));
+    let open = open.iter().map(|block| block.render()).chain(leave.map(|text| layout.paragraph(&text, "")));
     let accepted = all.iter().copied().filter(|finding| finding.allowed && !is_shown(finding)).collect_vec();
-    let others = others.iter().map(|block| block.render(true)).chain(accepted_line(layout, &accepted));
+    let others = others.iter().map(|block| block.render()).chain(accepted_line(layout, &accepted));
     [open.collect_vec(), others.collect_vec()].iter().filter(|it| !it.is_empty()).map(|it| it.join("\n")).collect()
 }
 

@@ -90,8 +90,8 @@ impl Layout {
         let last = widths.pop().unwrap_or_default().min(NARROWEST_LAST_COLUMN);
         let space = self.width.saturating_sub(indent + GAP * widths.len());
         let excess = (widths.iter().sum::<usize>() + last).saturating_sub(space);
-        if let Some(widest) = widths.iter_mut().max() {
-            *widest = widest.saturating_sub(excess);
+        for _ in 0..excess {
+            widths.iter_mut().max().into_iter().for_each(|widest| *widest = widest.saturating_sub(1));
         }
         widths.push(space.saturating_sub(widths.iter().sum()));
         let mut lines = Lines::new();

@@ -16,6 +16,8 @@ mod schedule;
 mod status;
 mod streams;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod ui;
 mod yaml;
 

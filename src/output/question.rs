@@ -70,7 +70,7 @@ impl<'a> Question<'a> {
         choices.into_iter().filter(|(applies, ..)| *applies).map(|(_, answer, label)| (answer, label)).collect()
     }
 
-    /// As much as fits above the menu. The plan has shown the rest.
+    /// As much as fits above the menu.
     pub fn evidence(&self, layout: &Layout) -> String {
         let layout = &Layout::brief(*layout);
         // A blank line, the title and the cursor's line.
@@ -78,8 +78,9 @@ impl<'a> Question<'a> {
         let groups = self.groups();
         let render = |shown: usize, names_nodes| {
             let findings = groups[..shown].concat();
-            let block = Block::new(layout, &findings, names_nodes).map(|block| block.render(false));
-            let rest = (shown < groups.len()).then(|| format!("  and {} more, listed above", groups.len() - shown));
+            let block = Block::new(layout, &findings, names_nodes, true).map(|block| block.render());
+            let rest = (shown < groups.len())
+                .then(|| format!("  and {} more; choose workload by workload to see each", groups.len() - shown));
             block.into_iter().chain(rest).join("\n")
         };
         let fewer = (2..groups.len().min(space)).rev().map(|shown| (shown, false));

@@ -51,25 +51,39 @@ pub fn check(inputs: Inputs<'_>, entry: &PodPlan) -> Option<Finding> {
     let name = &services(inputs, pod).next()?.metadata.name;
     // A headless one is how the members of a set find each other, and no proxy routes by it.
     let ignores_readiness = |it: &&Service| it.spec.publish_not_ready_addresses && it.spec.cluster_ip != "None";
-    let (message, advice) = if entry.action == Action::Surge
+    let (message, advice, gist) = if entry.action == Action::Surge
         && pod.spec.all_containers().all(|it| it.readiness_probe.is_none())
     {
         (
             format!("With no readiness probe, its replacement gets requests from Service {name} before it listens."),
             "add a readinessProbe",
+            "add a readinessProbe, or a new pod gets requests too early",
         )
     } else if entry.traffic == Traffic::Pauses {
         let message =
             format!("It cannot be taken out of Service {name} first, as this user may not patch pods/status.");
-        (message, "have patch on pods/status granted, or add a preStop sleep")
+        (
+            message,
+            "have patch on pods/status granted, or add a preStop sleep",
+            "this user may not patch pods/status; grant that, or add a preStop sleep",
+        )
     } else if let Some(service) = services(inputs, pod).find(ignores_readiness) {
         let message = format!(
             "Service {} has publishNotReadyAddresses, so it gets requests until it is gone.",
             service.metadata.name
         );
-        (message, "route requests through a Service without publishNotReadyAddresses")
+        (
+            message,
+            "route requests through a Service without publishNotReadyAddresses",
+            "behind a Service with publishNotReadyAddresses; route through one without",
+        )
     } else {
         return None;
     };
-    Some(Finding::new(Code::DropsRequests, Severity::Warning, message).or(Remedy::Advice(advice.into())).about(entry))
+    Some(
+        Finding::new(Code::DropsRequests, Severity::Warning, message)
+            .in_short(gist)
+            .or(Remedy::Advice(advice.into()))
+            .about(entry),
+    )
 }

@@ -23,7 +23,7 @@ pub struct Policy {
     pub answers: Answers,
     /// The node dies whatever we do, so no finding blocks.
     pub allows_everything: bool,
-    /// An audit asks whether a drain would get through, so leave to wait in vain accepts nothing.
+    /// An audit asks whether a drain would get through, so consent to a wait that cannot end accepts nothing.
     pub must_get_through: bool,
 }
 

@@ -44,10 +44,10 @@ fn the_schema_is_that_of_the_report() {
 
 #[test]
 fn the_documented_policy_opens() {
-    let page = read("docs/usage.md");
+    let page = read("docs/policy.md");
     let policy = page.split("```yaml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, policy).unwrap();
-    let ran = run(&format!("node-a --plan --surge --from-file {SAMPLE} --policy {}", file.path().display()), "");
+    let ran = run(&format!("node-a --plan --from-file {SAMPLE} --policy {}", file.path().display()), "");
     assert_eq!(ran.code, 0, "{}{}", ran.stdout, ran.stderr);
 }

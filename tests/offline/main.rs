@@ -2,6 +2,7 @@
 
 mod docs;
 mod output;
+mod policy;
 
 use std::fs;
 use std::io::Write;

@@ -56,7 +56,7 @@ pub fn data(pod: &Pod) -> Option<Finding> {
 
 pub fn scratch(pod: &Pod) -> Option<Finding> {
     if let Some(finding) = finding(pod, Content::Scratch, Code::LocalScratch, "Scratch files are lost") {
-        return Some(finding.or(Remedy::Allow("lose the scratch files")).or(Remedy::Leave));
+        return Some(finding.or(Remedy::Allow("lose the files")).or(Remedy::Leave));
     }
     let finding = finding(pod, Content::Disposable, Code::LocalScratch, "Known to be disposable")?;
     Some(Finding { severity: Severity::Info, ..finding })

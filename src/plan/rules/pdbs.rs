@@ -93,7 +93,7 @@ pub fn refusal(
     finding.or(if obstacle.surge_helps { Remedy::Surge } else { edit() }).or(Remedy::Allow(if stays {
         "leave it all the same"
     } else {
-        "try, and wait for it to open"
+        "try, and wait for the PDB"
     }))
 }
 

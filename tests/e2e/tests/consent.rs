@@ -93,16 +93,23 @@ fn the_echoed_flags_cover_replacements_and_no_namesake() {
 }
 
 #[test]
-fn a_rows_remedy_clears_that_row_and_no_other() {
-    let long = "a-deployment-whose-name-goes-on-and-on";
-    for names in [vec![long], vec!["a", "b", "c", "d", "e", "f"]] {
-        let database = format!("{}-db", names[0]);
-        let caches = names.iter().map(|name| deployment(name, 2).empty_dir("/cache"));
-        let lab = Lab::crowded(caches.chain([stateful_set(&database, 1).empty_dir("/data")]));
-        let plan = lab.safe_drain("node-a --plan").exits(Exit::Blocked).stdout.replace("\\\n", "");
-        let remedy = plan.lines().find_map(|line| line.strip_prefix(" 1  --")).expect("a remedy");
-        assert_eq!(still_blocked(&lab, &format!("--{remedy}")), [format!("shop/{database}-0")], "{plan}");
-    }
+fn a_printed_rule_clears_its_workload_and_no_other() {
+    let name = "a-deployment-whose-name-goes-on-and-on";
+    let lab = Lab::crowded([with_data(name), stateful_set(&format!("{name}-db"), 1).empty_dir("/data")]);
+    let plan = lab.safe_drain("node-a --plan").exits(Exit::Blocked).stdout;
+    let rule = plan.split_whitespace().find(|word| word.contains("=shop/deployment/")).expect("a rule");
+    assert_eq!(still_blocked(&lab, &format!("--allow {rule}")), [format!("shop/{name}-db-0")], "{plan}");
+}
+
+#[test]
+fn saved_answers_give_the_same_drain_unasked() {
+    let lab = Lab::crowded([with_data("grafana"), deployment("ledger", 1), budget("ledger").min_available(1)]);
+    let mut run = lab.safe_drain("node-a --save-policy answers.yaml").start_on_terminal(80);
+    run.answer("Accept: lose", DOWN).answer("Surge: start", DOWN).answer("Proceed?", "n").exits(Exit::Declined);
+    assert_untouched(&lab);
+    let outcome = lab.drain("node-a --policy answers.yaml").exits(Exit::Done);
+    assert!(outcome.report().pods().all(|pod| pod.action == Action::Surge));
+    assert_no_outage(&lab);
 }
 
 #[test]

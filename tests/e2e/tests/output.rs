@@ -61,7 +61,7 @@ fn a_failed_connection_still_prints_a_report() {
 fn a_stuck_drain_says_what_it_waits_for_and_what_to_run_next() {
     let lab = Lab::crowded([stateful_set("db", 1), budget("quorum").selecting("db").min_available(1)]);
     let mut run = lab.drain("node-a --allow pdb-blocked").start();
-    run.await_output("shop/db-0: the budget quorum").signal(Signal::INT);
+    run.await_output("shop/db-0: PDB shop/quorum").signal(Signal::INT);
     run.exits(Exit::Interrupted).says("--restore");
     assert!(lab.is_cordoned("node-a"));
 }
@@ -94,4 +94,38 @@ fn a_reader_that_goes_away_does_not_stop_the_drain_halfway() {
     assert!(["0", "130"].contains(&status.trim()), "it exited with {status}");
     assert_as_declared(&lab, "single");
     assert_no_outage(&lab);
+}
+
+#[test]
+fn the_report_says_who_why_and_where_to() {
+    let lab = Lab::crowded([stateful_set("db", 1)]);
+    let outcome = lab.drain("node-a --reason 'new disks'").exits(Exit::Done);
+    let report: Value = serde_json::from_str(&outcome.stdout).expect("JSON");
+    assert_eq!((&report["run"]["user"], &report["run"]["reason"]), (&json!("operator"), &json!("new disks")));
+    assert_eq!(report["nodes"][0]["pods"][0]["movedTo"].as_str(), only_pod(&lab, "db").node_name());
+    let is_timed = |line: &str| line.get(2..3) == Some(":") && line.get(8..10) == Some("Z ");
+    assert!(outcome.stderr.contains("cordoned") && outcome.stderr.lines().all(is_timed), "{outcome}");
+}
+
+#[test]
+fn a_reader_that_pauses_stops_no_timeout() {
+    let lab = web();
+    let roll = r#""$0" node-a --yes --command-timeout 2s -- sh -c 'trap "touch stopped; exit" TERM; yes & wait' 2>&1"#;
+    let reader = "until [ -e stopped ]; do sleep 0.1; done; tail -n 9";
+    lab.program("sh")
+        .arg("-c")
+        .arg(format!("{roll} | {{ {reader}; }}"))
+        .arg(plugin())
+        .exits(Exit::Done)
+        .says("timed out");
+}
+
+#[test]
+fn a_read_only_user_sees_what_the_drain_role_would_do() {
+    let lab = Lab::crowded([deployment("single", 1)]);
+    let role = std::fs::read_to_string(workspace().join("docs/rbac/plan.yaml")).expect("the plan role");
+    lab.grant(serde_yaml::from_str::<Value>(&role).expect("YAML").into());
+    let plan =
+        lab.plan("node-a --allow forbidden --deny outage").kubeconfig(lab.kubeconfig(User::Limited)).exits(Exit::Done);
+    assert!(plan.report().pods().all(|pod| pod.action == Action::Surge));
 }

@@ -29,7 +29,7 @@ fn every_recipe_succeeds() {
         let folder = plugin().parent().unwrap().display();
         let script = format!("set -e; chmod +x ssh; PATH=\"$PWD:{folder}:$PATH\"\n{HOST}\n{script}");
         let mut run = lab.program("sh").arg("-c").arg(&script).start_on_terminal(80);
-        if !script.contains("--yes") && !script.contains("--audit") {
+        if !["--yes", "--audit", "--plan"].iter().any(|flag| script.contains(flag)) {
             run.answer("Proceed?", "y\r");
         }
         run.exits(Exit::Done);
