@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::contention::{Places, Rivals};
 use super::cycle_state::CycleState;
+use super::exclusions::Exclusions;
 use super::incoming_pod::IncomingPod;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,10 +20,12 @@ pub enum Admission {
 pub fn admit<'t, 'a>(state: &'t CycleState<'t, 'a>, pods: &'t [IncomingPod<'a>], under_way: usize) -> Vec<Admission> {
     let mut everyone = Rivals::default();
     pods.iter().for_each(|pod| everyone.add(pod));
+    let exclusions = Exclusions::among(pods);
     let mut admitted: Vec<Contender<'t, 'a>> = Vec::new();
     let mut answers = Vec::new();
     for (position, pod) in pods.iter().enumerate() {
-        let mut newcomer = Contender::new(state, pods, position, &everyone);
+        let mut newcomer =
+            Contender::new(state, pod, exclusions.against(position).into_iter().map(|other| &pods[other]), &everyone);
         let answer = if newcomer.places.is_empty() {
             Admission::NoFit
         } else {
@@ -50,10 +53,14 @@ struct Contender<'t, 'a> {
 }
 
 impl<'t, 'a> Contender<'t, 'a> {
-    fn new(state: &'t CycleState<'t, 'a>, pods: &'t [IncomingPod<'a>], position: usize, everyone: &Rivals) -> Self {
-        let (pod, mut places) = (&pods[position], Places::of(state, &pods[position]));
-        let others = pods.iter().filter(|other| !std::ptr::eq(*other, pod));
-        let worst = everyone.clone().closing(others.map(|other| places.hosts_closed_by(other)).sum());
+    fn new(
+        state: &'t CycleState<'t, 'a>,
+        pod: &'t IncomingPod<'a>,
+        excluding: impl Iterator<Item = &'t IncomingPod<'a>>,
+        everyone: &Rivals,
+    ) -> Self {
+        let mut places = Places::of(state, pod);
+        let worst = everyone.clone().closing(excluding.map(|other| places.hosts_closed_by(other)).sum());
         Self { pod, rivals: (!places.survive(&worst)).then(Rivals::default), places }
     }
 

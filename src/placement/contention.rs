@@ -1,5 +1,7 @@
 //! Whether a pod is sure of a place, wherever the scheduler puts the pods that compete with it.
 
+use std::iter::StepBy;
+
 use itertools::Itertools;
 
 use super::census::Topology;
@@ -8,6 +10,7 @@ use super::cycle_state::{CycleState, Originals};
 use super::filters::resources::Amounts;
 use super::filters::{Filters, ports};
 use super::incoming_pod::IncomingPod;
+use super::node_set::Difference;
 
 /// Up to this many hosts are each looked at. Of more, an even sample stands for the rest.
 const MOST_SAMPLES: usize = 48;
@@ -47,7 +50,7 @@ pub struct Places<'t, 'a> {
     state: &'t CycleState<'t, 'a>,
     incoming: &'t IncomingPod<'a>,
     filters: Filters<'t, 'a>,
-    unseen: Box<dyn Iterator<Item = NodeIndex> + 't>,
+    unseen: StepBy<Difference<'t>>,
     /// Each with what it would have left of each resource that the pod asks for. None is negative.
     seen: Vec<(NodeIndex, Vec<i64>)>,
     /// How many hosts each one stands for.
@@ -64,7 +67,7 @@ impl<'t, 'a> Places<'t, 'a> {
             state,
             incoming,
             filters: Filters::new(state, incoming, Originals::Gone),
-            unseen: Box::new(shortlist.difference(draining).step_by(stride)),
+            unseen: Difference::starting_at(0, shortlist, draining).step_by(stride),
             seen: Vec::new(),
             weight: stride as i64,
         }

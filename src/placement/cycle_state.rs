@@ -8,7 +8,7 @@ use fixedbitset::FixedBitSet;
 use super::Request;
 use super::census::{Change, Subject};
 use super::cluster::{Cluster, NodeIndex};
-use super::incoming_pod::IncomingPod;
+use super::incoming_pod::{DemandId, IncomingPod};
 use super::load::Load;
 use super::query::{TagIndex, Term, tags_of};
 use crate::snapshot::{Pod, Str};
@@ -127,12 +127,21 @@ pub struct CycleState<'c, 'a> {
     has_anti_affinity: bool,
     /// The load of each host that a pod arrives on.
     filled: BTreeMap<NodeIndex, Load>,
+    /// The demands that no host has capacity for. Arrivals only take more, so that stays true.
+    pub exhausted: RefCell<HashSet<DemandId>>,
 }
 
 impl<'c, 'a> CycleState<'c, 'a> {
     pub fn new(scene: &'c Scene<'c, 'a>) -> Self {
         let has_anti_affinity = scene.has_anti_affinity;
-        Self { scene, arrivals: Vec::new(), index: RefCell::default(), has_anti_affinity, filled: BTreeMap::new() }
+        Self {
+            scene,
+            arrivals: Vec::new(),
+            index: RefCell::default(),
+            has_anti_affinity,
+            filled: BTreeMap::new(),
+            exhausted: RefCell::default(),
+        }
     }
 
     /// Takes the pod as bound to the host.

@@ -15,6 +15,10 @@ use super::shortlist::Shortlist;
 use crate::projects;
 use crate::snapshot::{Pod, Str};
 
+/// Equal for pods with the same node rules, requests and host ports.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct DemandId(usize);
+
 pub struct IncomingPod<'a> {
     pub pod: Pod,
     /// The UID of the controller that creates it.
@@ -52,6 +56,11 @@ impl<'a> IncomingPod<'a> {
             load,
             anti_affinity_terms,
         }
+    }
+
+    /// Such pods share a shortlist, which lives as long as the cluster.
+    pub fn demand(&self) -> DemandId {
+        DemandId(Arc::as_ptr(&self.shortlist).addr())
     }
 
     pub fn priority(&self) -> i32 {

@@ -3,14 +3,16 @@
 //! A drain chooses the order and the scheduler chooses the node. So every attempt puts each pod on the
 //! emptiest node, as the scheduler prefers, and a pod is stranded only if several orders all fail.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
 use super::cluster::NodeIndex;
 use super::contention::{Places, Rivals};
 use super::cycle_state::{CycleState, Originals, Scene};
+use super::exclusions::Exclusions;
 use super::filters::Filters;
 use super::filters::survey::QUICK_LOOK;
 use super::incoming_pod::IncomingPod;
@@ -79,11 +81,21 @@ impl<'c, 'a> Attempt<'c, 'a> {
             after[position - 1] = after[position].clone();
             after[position - 1].add(&pods[order[position]]);
         }
+        let (exclusions, mut positions) = (Exclusions::among(pods), vec![0; pods.len()]);
+        order.iter().enumerate().for_each(|(position, &index)| positions[index] = position);
         let mut assume = |index: usize, position: usize| {
             let Some((host, placement)) = choose(&state, &pods[index]) else { return false };
             let turn = matches!(placement, Placement::Fits { .. }).then(|| {
                 let later = order[position + 1..].iter().map(|&other| &pods[other]);
-                let lead = lead(&state, &pods[index], later, &after[position]);
+                // Siblings can swap places, so one that keeps another off a node takes nothing from it.
+                let excluding = || {
+                    let others =
+                        exclusions.against(index).into_iter().filter(|&other| pods[other].owner != pods[index].owner);
+                    others
+                        .filter_map(|other| Some((positions[other].checked_sub(position + 1)?, &pods[other])))
+                        .collect()
+                };
+                let lead = lead(&state, &pods[index], later, excluding, &after[position]);
                 Turn { position, holds_from: lead.map(|lead| position + 1 + lead) }
             });
             state.assume(&pods[index], host);
@@ -133,7 +145,21 @@ impl<'c, 'a> Attempt<'c, 'a> {
     }
 
     fn conclude(mut self, pods: &'c [IncomingPod<'a>]) -> Vec<Forecast> {
-        let reasons = |&index: &usize| (index, Filters::new(&self.state, &pods[index], Originals::Gone).explain());
+        let mut told = HashMap::new();
+        let reasons = |&index: &usize| {
+            let pod = &pods[index];
+            let explain = || Filters::new(&self.state, pod, Originals::Gone).explain();
+            // Capacity is checked before all that differs between such pods. Their priority decides which nominees count.
+            let is_shared = self.state.exhausted.borrow().contains(&pod.demand());
+            (
+                index,
+                if is_shared {
+                    told.entry((pod.demand(), pod.priority())).or_insert_with(explain).clone()
+                } else {
+                    explain()
+                },
+            )
+        };
         let stranded = self.stranded.iter().sorted_by_key(|&&index| Reverse(pods[index].priority()));
         for (index, reasons) in stranded.map(reasons).collect::<Vec<_>>() {
             let (host, placement) = last_resort(&self.state, &pods[index], reasons);
@@ -147,25 +173,37 @@ impl<'c, 'a> Attempt<'c, 'a> {
 }
 
 /// How many of the later pods may be scheduled before this one, unless all of them may.
+/// `excluding` gives those that may close a host to it, by their place among the later ones.
 fn lead<'t, 'a>(
     state: &'t CycleState<'t, 'a>,
     pod: &'t IncomingPod<'a>,
-    later: impl Iterator<Item = &'t IncomingPod<'a>> + Clone,
+    later: impl Iterator<Item = &'t IncomingPod<'a>>,
+    excluding: impl FnOnce() -> HashMap<usize, &'t IncomingPod<'a>>,
     all_later: &Rivals,
 ) -> Option<usize> {
-    let mut places = Places::of(state, pod);
-    // Siblings can swap places, so one that keeps another off a node takes nothing from it.
-    let can_exclude = |other: &IncomingPod| other.owner != pod.owner;
-    let excluding = later.clone().take_while(|_| places.is_exact()).filter(|other| can_exclude(other));
-    let worst = all_later.clone().closing(excluding.map(|other| places.hosts_closed_by(other)).sum());
-    if pod.is_pinned() || places.survive(&worst) {
+    let (mut places, excluding) = (Places::of(state, pod), LazyCell::new(excluding));
+    let closed =
+        if places.is_exact() { excluding.values().map(|other| places.hosts_closed_by(other)).sum() } else { 0 };
+    if pod.is_pinned() || places.survive(&all_later.clone().closing(closed)) {
         return None;
     }
-    let mut rivals = Rivals::default();
-    later.enumerate().position(|(lead, other)| {
-        places.reckon_with(other, can_exclude(other), &mut rivals);
-        lead >= LONGEST_LEAD || !(rivals.is_empty() || places.survive(&rivals))
-    })
+    // `prefixes[n]` are the rivals among the first n + 1. More rivals never help, so the first that is too many is
+    // found by doubling and then halving.
+    let (mut later, mut prefixes) = (later.enumerate(), Vec::<Rivals>::new());
+    loop {
+        let known = prefixes.len();
+        for (lead, other) in later.by_ref().take(known.max(1)) {
+            let mut rivals = prefixes.last().cloned().unwrap_or_default();
+            places.reckon_with(other, excluding.contains_key(&lead), &mut rivals);
+            prefixes.push(rivals);
+        }
+        let mut is_safe = |rivals: &Rivals| rivals.is_empty() || places.survive(rivals);
+        if !is_safe(prefixes[known..].last()?) {
+            return Some(known + prefixes[known..].partition_point(is_safe));
+        } else if prefixes.len() >= LONGEST_LEAD {
+            return later.next().map(|(lead, _)| lead);
+        }
+    }
 }
 
 /// The scheduler preempts at once, so an autoscaler is asked only where that cannot help.
@@ -197,11 +235,14 @@ fn counts(scene: &Scene, pod: &IncomingPod, other: &IncomingPod) -> bool {
 fn choose<'a>(state: &CycleState<'_, 'a>, pod: &IncomingPod<'a>) -> Option<(NodeIndex, Placement)> {
     let (scene, hosts) = (state.scene, &state.scene.cluster.hosts);
     let name = |host: NodeIndex| hosts[host].node.name().clone();
-    let filters = Filters::new(state, pod, Originals::Gone);
     if let Some(host) = scene.cluster.id(&pod.pod.spec.node_name).filter(|_| pod.is_pinned()) {
         let elsewhere = Placement::Fits { node: name(host), beside_original: true };
         return Some((host, if scene.draining.contains(host) { Placement::Returns } else { elsewhere }));
     }
+    if state.exhausted.borrow().contains(&pod.demand()) {
+        return None;
+    }
+    let filters = Filters::new(state, pod, Originals::Gone);
     let free =
         |&host: &NodeIndex| hosts[host].allocatable.share_left(&[&state.load(host).requested, &pod.load.requested]);
     let covered = hosts.partition_point(|host| host.is_covered);
@@ -217,6 +258,9 @@ fn choose<'a>(state: &CycleState<'_, 'a>, pod: &IncomingPod<'a>) -> Option<(Node
     let promising: Vec<_> = filters.destinations(false).take(read.max(FIRST_BATCH)).collect();
     if let Some(&host) = promising.first() {
         return Some((host, Placement::NeedsPodsOf(promising.into_iter().map(name).collect())));
+    }
+    if filters.lacks_capacity_everywhere() {
+        state.exhausted.borrow_mut().insert(pod.demand());
     }
     let mut draining = scene.draining.ones().take_while(|_| pod.rules.tolerates_cordon());
     draining.find(|&host| filters.check(host).is_ok()).map(|host| (host, Placement::Returns))

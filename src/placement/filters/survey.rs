@@ -12,6 +12,7 @@ use itertools::Itertools;
 use super::{Filters, check_capacity};
 use crate::placement::census::{DomainId, Subject};
 use crate::placement::cluster::NodeIndex;
+use crate::placement::node_set::Difference;
 use crate::placement::reason::Verdict;
 use crate::placement::shortlist::Shortlist;
 use crate::snapshot::{CsiSource, Labels, PodSpec, Str};
@@ -39,8 +40,9 @@ impl<'a> Filters<'_, 'a> {
         // Like the scheduler on a large cluster, move on through the hosts, so that the first few do not fill up.
         let start = part.start + if part.len() > QUICK_LOOK { self.state.arrivals.len() / 2 % part.len() } else { 0 };
         let shortlist = &self.incoming.shortlist.hosts;
-        let listed = (start..part.end).chain(part.start..start);
-        let listed = listed.filter(|&host| shortlist.contains(host) && scene.is_open(host));
+        let between =
+            |from, to| Difference::starting_at(from, shortlist, &scene.draining).take_while(move |&host| host < to);
+        let listed = between(start, part.end).chain(between(part.start, start)).filter(|&host| scene.is_open(host));
         let first = listed.take(QUICK_LOOK + 1).collect_vec();
         let are_all = first.len() <= QUICK_LOOK;
         let rest = std::iter::once_with(move || match are_all {
@@ -49,6 +51,16 @@ impl<'a> Filters<'_, 'a> {
         });
         let candidates = first.into_iter().chain(rest.flatten()).filter(move |host| part.contains(host));
         candidates.filter(|host| !scene.draining.contains(*host) && self.check(*host).is_ok()).unique()
+    }
+
+    /// Whether every host refuses it by the filters that go by its demand alone.
+    pub fn lacks_capacity_everywhere(&self) -> bool {
+        let (state, incoming) = (self.state, self.incoming);
+        let has_capacity = |host: NodeIndex| {
+            self.check_node(host).is_ok()
+                && check_capacity(&incoming.load, &state.scene.cluster.hosts[host], state.load(host)).is_ok()
+        };
+        !incoming.shortlist.hosts.ones().chain(state.scene.vacated()).any(has_capacity)
     }
 
     /// Counts the hosts by the reason for which they refuse.

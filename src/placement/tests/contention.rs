@@ -24,6 +24,44 @@ fn equal_pods_that_just_fit_hold_nobody_up() {
 }
 
 #[test]
+fn the_lead_is_as_long_as_the_last_place_has_capacity_to_spare() {
+    for (spare, lead) in [(0, 0), (1, 1), (5, 5), (7, 7)] {
+        let world =
+            World::new("ac", "11").node("b", "metadata: {labels: {disk: ssd}}, status: {allocatable: {pods: 99}}");
+        let world =
+            world.pod("db", "a", &format!("nodeSelector: {{disk: ssd}}, {}", cpu(&format!("{}m", 4000 - 100 * spare))));
+        let world = (0..8).fold(world, |world, n| sized(world, &format!("web{n}"), "a", 100));
+        assert_eq!(world.forecast()[0].turn, Some(Turn { position: 0, holds_from: Some(1 + lead) }), "{spare}");
+    }
+}
+
+#[test]
+fn a_pod_waits_if_its_presence_would_close_the_only_place_of_another() {
+    let owned = |uid: &str, spec: &str| {
+        format!("metadata: {{ownerReferences: [{{uid: {uid}, controller: true}}]}}, spec: {{{spec}}}")
+    };
+    let (port, away_from) = ("containers: [{ports: [{hostPort: 80}]}]", |app| term("podAntiAffinity", app, "host", ""));
+    let cases =
+        [(&*away_from("web"), "", Some(1)), ("", &away_from("db"), Some(1)), (port, port, Some(1)), (port, "", None)];
+    for (db, web, holds_from) in cases {
+        let world =
+            World::new("abc", "112").pod_with("db", "a", &owned("db", &format!("nodeSelector: {{zone: z1}}, {db}")));
+        let world = world.pod_with("web", "a", &owned("web", web));
+        assert_eq!(world.forecast()[0].turn, Some(Turn { position: 0, holds_from }), "{db} {web}");
+        let second = if holds_from.is_some() { Admission::Contended } else { Admission::Safe };
+        assert_eq!(Scheduler::new(&world.0).admit(&world.request(), 1), [second], "{db} {web}");
+    }
+}
+
+#[test]
+fn pods_of_one_size_share_the_reasons_of_a_full_cluster_and_a_smaller_one_still_fits() {
+    let world = (0..4).fold(World::new("ab", "11"), |world, n| sized(world, &format!("web{n}"), "a", 1500));
+    let world = sized(world, "small", "a", 1000);
+    assert_eq!(world.outcome(), "bbb--");
+    assert_eq!(world.reasons(), "0/2 nodes fit: 1 Insufficient cpu, 1 node(s) were unschedulable");
+}
+
+#[test]
 fn a_pending_pod_is_scheduled_first() {
     let world = || sized(World::new("ab", "11"), "web", "a", 3000);
     assert_eq!(sized(world(), "waiting", "", 2000).outcome(), "-");

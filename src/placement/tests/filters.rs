@@ -37,7 +37,7 @@ fn other_pods_hold_room_as_the_scheduler_counts_it() {
         ("b", "status: {phase: Failed}".into(), "b"),
         ("b", resized("Deferred"), "-"),
         ("b", resized("Infeasible"), "b"),
-        ("", "status: {phase: Pending}".into(), "b"),
+        ("", "status: {phase: Pending}".into(), "-"),
         ("", "status: {phase: Pending, nominatedNodeName: b}".into(), "-"),
     ];
     for (node, patch, expected) in cases {

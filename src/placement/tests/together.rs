@@ -1,10 +1,19 @@
 use super::*;
 
 #[test]
-fn a_packing_that_the_scheduler_would_not_choose_is_not_enough() {
-    let world = World::new("abc", "111").pod("old", "c", &cpu("1"));
-    let world = world.pod("big", "a", &cpu("3")).pod("web1", "a", &cpu("2")).pod("web2", "a", &cpu("2"));
-    assert_eq!(world.outcome().matches('-').count(), 1);
+fn the_order_is_one_in_which_the_emptiest_node_is_always_the_right_one() {
+    let outcome = |taken: &str, sizes: &[&str]| {
+        let world = World::new("abc", "111").pod("old", "c", &cpu(taken));
+        sizes
+            .iter()
+            .enumerate()
+            .fold(world, |world, (n, size)| world.pod(&format!("web{n}"), "a", &cpu(size)))
+            .outcome()
+    };
+    // The large pod must go second, when the first has made the other node the emptier.
+    assert_eq!(outcome("1", &["3", "2", "2"]), "cbb");
+    // 1.5 + 1.5 on c and 4 on b is the only packing. It works only if the large pod goes first.
+    assert_eq!(outcome("1", &["4", "1500m", "1500m"]), "bcc");
 }
 
 #[test]
