@@ -22,6 +22,8 @@ mod recipes;
 mod record;
 mod rights;
 mod roll;
+mod roll_control;
+mod roll_losses;
 mod simulated_kubelet;
 mod support;
 mod surge;

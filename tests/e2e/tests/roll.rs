@@ -6,30 +6,30 @@ use lab::*;
 
 use crate::support::*;
 
-const POOL: [&str; 3] = ["node-a", "node-b", "node-c"];
+pub const POOL: [&str; 3] = ["node-a", "node-b", "node-c"];
 /// Shell that appends the node's name to the file `serviced`.
-const NOTE: &str = r#"echo "$NODE_NAME" >> serviced"#;
+pub const NOTE: &str = r#"echo "$NODE_NAME" >> serviced"#;
 /// Shell that prints every cordoned node on one line.
 const CORDONED: &str = "echo $(kubectl get nodes --field-selector spec.unschedulable=true -o name)";
 
-fn pool(objects: impl IntoIterator<Item = Object>) -> Lab {
+pub fn pool(objects: impl IntoIterator<Item = Object>) -> Lab {
     Lab::with(POOL.map(|name| node(name).labelled("pool", "old")).into_iter().chain(objects))
 }
 
-fn roll(lab: &Lab, arguments: &str, script: &str) -> Invocation {
+pub fn roll(lab: &Lab, arguments: &str, script: &str) -> Invocation {
     lab.drain(arguments).args("-- sh -c").arg(script)
 }
 
-fn serviced(lab: &Lab) -> Vec<String> {
+pub fn serviced(lab: &Lab) -> Vec<String> {
     fs::read_to_string(lab.home().join("serviced")).unwrap_or_default().lines().map(str::to_owned).collect()
 }
 
 /// Fails on `node-b` until the file `fixed` exists.
-fn failing_roll(lab: &Lab, arguments: &str) -> Invocation {
+pub fn failing_roll(lab: &Lab, arguments: &str) -> Invocation {
     roll(lab, &format!("-l pool=old {arguments}"), &format!("{NOTE}; test -e fixed -o $NODE_NAME != node-b"))
 }
 
-fn await_command(run: &mut Run, lab: &Lab) {
+pub fn await_command(run: &mut Run, lab: &Lab) {
     run.await_until("the command has run", || !serviced(lab).is_empty());
 }
 
@@ -64,8 +64,7 @@ fn the_command_never_runs_in_a_plan_or_on_a_node_that_is_not_drained() {
 #[test]
 fn a_command_that_does_not_exist_fails_the_roll() {
     let lab = pool([]);
-    let outcome = lab.drain("-l pool=old -- ./no-such-program").start().finish_within(PATIENCE).says("no-such-program");
-    assert!(outcome.is(Exit::Error) || outcome.is(Exit::Incomplete), "{outcome}");
+    lab.drain("-l pool=old -- ./no-such-program").exits(Exit::Incomplete).says("no-such-program");
     assert!(!lab.is_cordoned("node-b"));
 }
 
@@ -86,13 +85,13 @@ fn a_failure_stops_the_roll_and_the_same_command_line_resumes() {
 }
 
 #[test]
-fn restart_or_another_command_skips_nothing() {
-    for restarts in [true, false] {
+fn another_command_must_say_whether_it_resumes_or_restarts() {
+    for (flag, serviced_again) in [("--resume", 2), ("--restart", 3)] {
         let lab = pool([]);
         failing_roll(&lab, "").exits(Exit::Incomplete);
-        lab.write("fixed", "");
-        if restarts { failing_roll(&lab, "--restart") } else { roll(&lab, "-l pool=old", NOTE) }.exits(Exit::Done);
-        assert_eq!(serviced(&lab).len(), 2 + 3);
+        roll(&lab, "-l pool=old", NOTE).exits(Exit::Blocked).finds("unfinished-roll", Severity::Blocker, "node-a");
+        roll(&lab, &format!("-l pool=old {flag}"), NOTE).exits(Exit::Done);
+        assert_eq!(serviced(&lab).len(), 2 + serviced_again);
         assert_no_trace(&lab);
     }
 }
@@ -111,12 +110,27 @@ fn restore_clears_a_roll_that_was_killed() {
 }
 
 #[test]
-fn an_interrupt_during_the_command_leaves_that_node_cordoned() {
+fn a_first_interrupt_lets_the_command_finish_and_its_node_return() {
+    let lab = pool([]);
+    let mut run = roll(&lab, "-l pool=old", &format!("{NOTE}; until test -e go; do sleep 0.1; done")).start();
+    await_command(&mut run, &lab);
+    run.signal(Signal::INT);
+    run.await_output("No further node");
+    lab.write("go", "");
+    assert_eq!(run.exits(Exit::Interrupted).report().verdict, Verdict::Interrupted);
+    assert_eq!(serviced(&lab), ["node-a"]);
+    assert_eq!(POOL.map(|node| lab.is_cordoned(node)), [false; 3]);
+}
+
+#[test]
+fn a_second_interrupt_stops_the_command_and_leaves_its_node_cordoned() {
     let lab = pool([]);
     let mut run = roll(&lab, "-l pool=old", &format!("{NOTE}; exec sleep 600")).start();
     await_command(&mut run, &lab);
     run.signal(Signal::TERM);
-    assert_eq!(run.exits(Exit::Interrupted).report().verdict, Verdict::Interrupted);
+    run.await_output("No further node");
+    run.signal(Signal::TERM);
+    run.exits(Exit::Interrupted);
     assert_eq!(POOL.map(|node| lab.is_cordoned(node)), [true, false, false]);
 }
 
@@ -209,7 +223,7 @@ fn a_stranded_pod_recovers_before_the_next_node_starts() {
 #[test]
 fn a_node_that_the_command_deletes_is_not_awaited() {
     let lab = pool([deployment("web", 2)]);
-    let outcome = lab.drain("node-a node-b --wait-for-reboot -- kubectl delete node {node}").exits(Exit::Done);
+    let outcome = lab.drain("node-a node-b -- kubectl delete node {node}").exits(Exit::Done);
     assert_eq!(outcome.report().node_names(), ["node-a", "node-b"]);
     assert_eq!(lab.pods_on("node-c").len(), 2);
 }

@@ -83,8 +83,7 @@ fn a_run_that_loses_the_lock_pauses_until_it_has_it_again() {
 fn hosts_that_drain_themselves_take_turns() {
     let lab = web();
     lab.drain("node-a").exits(Exit::Done);
-    let impatient = lab.drain("node-b --max-unavailable 1 --timeout 3s").start().finish_within(PATIENCE).says("node-a");
-    assert!(impatient.is(Exit::Incomplete) || impatient.is(Exit::Blocked), "{impatient}");
+    lab.drain("node-b --max-unavailable 1 --timeout 3s").exits(Exit::Incomplete).says("node-a");
 
     let mut patient = lab.drain("node-b --max-unavailable 1").start();
     patient.await_output("node-a");
