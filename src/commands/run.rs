@@ -18,7 +18,7 @@ use crate::connect::{self, Notice};
 use crate::output::{Account, Source, Ui};
 use crate::plan::roll::Identity;
 use crate::plan::targets::Targets;
-use crate::plan::turns::Claims;
+use crate::plan::turns::{Claims, Limit};
 use crate::plan::{Access, Finding, Inputs, Settings};
 use crate::snapshot::{Node, Snapshot, Str};
 use crate::stored;
@@ -97,7 +97,9 @@ impl<'a> Run<'a> {
 
     /// Reads the cluster, and which rights we have on what was found.
     pub async fn read(&mut self, targets: Targets, depth: Depth) -> anyhow::Result<Reading> {
-        let (scope, known) = (self.scope(targets, depth), self.survey.take());
+        let (mut scope, known) = (self.scope(targets, depth), self.survey.take());
+        // How wide a roll may go depends on how full every node is.
+        scope.every_pod |= self.options.roll.is_some() && self.options.limit != Some(Limit::default());
         let survey = async {
             Ok(match known {
                 Some(survey) => survey,

@@ -15,10 +15,11 @@ use crate::cluster::read::{Depth, Reading};
 use crate::commands::turn::{self, Pause};
 use crate::commands::{Run, Stop, command, drain};
 use crate::output::Verdict;
+use crate::plan::schedule::{Admission, Window};
 use crate::plan::targets::Targets;
 use crate::plan::{Finding, Health, Plan, Planner, roll, turns};
 use crate::snapshot::{Node, Store, Str};
-use crate::stored::Record;
+use crate::stored::{Record, Serviced};
 use crate::text::{count, some_of, span};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -26,6 +27,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 const REST_PER_LOOK: u32 = 5;
 /// The previous node's pods may put right what is in the way, though none of them is seen to be starting.
 const PATIENCE: Duration = Duration::from_secs(20);
+const LOOKAHEAD: usize = 8;
 const GATE_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -42,6 +44,10 @@ pub struct Admissions {
 impl Admissions {
     pub fn look_soon(&mut self) {
         self.next_look = None;
+    }
+
+    pub fn is_at_gate(&self) -> bool {
+        self.gate.is_some()
     }
 
     pub fn close(&mut self) {
@@ -98,7 +104,7 @@ impl Rolling<'_> {
 
     /// The nodes that may start now, by a reading under the lock.
     async fn choose(&mut self, run: &mut Run<'_>, cleared: &[Str]) -> Result<Option<Choice>, Stop> {
-        let limit = run.options.limit.as_ref().and_then(|limit| limit.of(self.targets.len()));
+        let limit = self.schedule.limit;
         if limit.is_some_and(|limit| self.out().len() >= limit) {
             return Ok(None);
         }
@@ -115,19 +121,26 @@ impl Rolling<'_> {
             if let Err(obstacle) = self.check_turn(run, &all, limit) {
                 return Ok(self.wait(run, obstacle));
             }
-            let names = [self.driver.drain.names(), self.to_come.clone()].concat();
-            let reading = run.read(Targets::named(&names), Depth::Exact).await?;
+            let (draining, mut candidates) = (self.driver.drain.names(), self.candidates(&all));
+            let reading =
+                run.read(Targets::named(&[draining.clone(), candidates.clone()].concat()), Depth::Exact).await?;
             self.pass_over_finished(run, &reading);
             if let Err(obstacle) = self.check_turn(run, &reading.snapshot.nodes, limit) {
                 return Ok(self.wait(run, obstacle));
             }
-            let Some(next) = self.to_come.first().filter(|_| self.out().is_empty()) else { return Ok(None) };
-            let nodes = vec![next.clone()];
-            let plan = Planner::new(run.inputs(&reading.snapshot)).knowing(self.driver.drain.sizes()).plan(&nodes);
-            let caveat = plan.findings.iter().find(|finding| finding.is_open()).map(Finding::brief);
+            candidates.retain(|name| self.to_come.contains(name));
+            let (out, sizes) = (&self.out(), self.driver.drain.sizes());
+            let finished =
+                &self.done.iter().filter(|name| self.is_meant_to_stay_out(&reading, name)).cloned().collect_vec();
+            let window =
+                Window { to_come: &candidates, out, draining: &draining, finished, done: self.finished, sizes };
+            let Admission { nodes, plan, bound, caveat } = self.schedule.admit(run.inputs(&reading.snapshot), &window);
+            if nodes.is_empty() {
+                return Ok(if candidates.is_empty() { None } else { self.wait(run, bound.to_string()) });
+            }
             let choice = Choice { reading, nodes, plan };
             match caveat {
-                Some(caveat) if self.is_worth_waiting(run, &choice) => return Ok(self.wait(run, caveat)),
+                Some(caveat) if self.is_worth_waiting(run, &choice) => return Ok(self.wait(run, caveat.to_string())),
                 Some(_) => {}
                 None => self.admissions.in_doubt_since = None,
             }
@@ -136,6 +149,19 @@ impl Rolling<'_> {
                 return Ok(Some(choice));
             }
         }
+    }
+
+    /// A roll of one node at a time need not read the pods of all the rest. Those that are down go first.
+    fn candidates(&self, all: &Store<Node>) -> Vec<Str> {
+        let most = if self.schedule.limit == Some(1) { LOOKAHEAD } else { usize::MAX };
+        let is_up = |name: &&Str| all.named(name).is_some_and(|node| node.is_ready() && !Record::holds(node));
+        self.to_come.iter().sorted_by_key(is_up).take(most).cloned().collect()
+    }
+
+    /// A finished node that has been drained again since, or has failed, takes a turn like any other.
+    fn is_meant_to_stay_out(&self, reading: &Reading, name: &Str) -> bool {
+        let node = reading.snapshot.nodes.named(name);
+        node.is_some_and(|node| Record::holds(node) && Serviced::in_force(node, self.workshop.api.now()).is_some())
     }
 
     fn check_turn(&self, run: &mut Run<'_>, all: &Store<Node>, limit: Option<usize>) -> Result<(), String> {

@@ -24,6 +24,7 @@ use crate::cluster::events::Reason;
 use crate::drain::{Ending, Manner};
 use crate::event::{Event, EventKind, Status};
 use crate::output::{Fleet, Verdict};
+use crate::plan::schedule::Schedule;
 use crate::snapshot::Str;
 use crate::stored::RollId;
 use admission::Admissions;
@@ -34,6 +35,7 @@ const IDLE_TICK: Duration = Duration::from_millis(100);
 struct Rolling<'r> {
     roll: &'r Roll,
     id: RollId,
+    schedule: Schedule,
     targets: Vec<Str>,
     to_come: Vec<Str>,
     /// With when each was cordoned.
@@ -41,6 +43,8 @@ struct Rolling<'r> {
     /// Under the command, or awaited.
     in_service: BTreeSet<Str>,
     done: Vec<Str>,
+    /// How many of those this run has finished.
+    finished: usize,
 
     /// The nodes that a failure has left out of service.
     failed: Vec<Str>,
@@ -58,15 +62,18 @@ struct Rolling<'r> {
 pub async fn run(run: &mut Run<'_>, roll: &Roll) -> Result<Verdict, Stop> {
     let targets = consent::obtain(run, Ask::IfThePlanNeedsIt).await?.reading.resolved.nodes;
     let (to_come, id) = (run.account.plan.node_names(), marks::roll_id(run, roll, &targets));
+    let Some(schedule) = run.account.plan.schedule.clone() else { return Ok(Verdict::Done) };
     let manner = Manner { wait_ready: run.options.wait_ready, ends_singly: true, ..Manner::default() };
     let mut rolling = Rolling {
         roll,
+        schedule,
         done: targets.iter().filter(|name| !to_come.contains(name)).cloned().collect(),
         to_come,
         targets,
         draining: BTreeMap::new(),
         in_service: BTreeSet::new(),
 
+        finished: 0,
         failed: Vec::new(),
         anothers: BTreeSet::new(),
         driver: Driver::new(run, manner),
@@ -114,13 +121,15 @@ impl Rolling<'_> {
         }
     }
 
-    /// Each node's drain has the whole `--timeout`. A node under its command has deadlines of its own.
+    /// Each node's drain has the whole `--timeout`. A command and a gate have deadlines of their own.
     fn keep_time(&self, run: &Run<'_>) {
+        let is_awaiting_a_task = !self.services.is_empty() || self.admissions.is_at_gate();
         match self.draining.values().min() {
             Some(&oldest) => run.watchdog.count_from(oldest),
-            None if !self.services.is_empty() => run.watchdog.restart(),
+            None if is_awaiting_a_task => run.watchdog.restart(),
             None => {}
         }
+        // A node on its way back may be just what a drain is waiting for.
         if !self.services.is_empty() {
             run.watchdog.progress(Duration::ZERO);
         }
@@ -186,6 +195,7 @@ impl Rolling<'_> {
                 returned.note().unwrap_or("back in service".into()),
             ));
             self.done.push(name.clone());
+            self.finished += 1;
 
             self.report_progress(run);
         }

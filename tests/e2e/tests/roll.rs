@@ -35,7 +35,7 @@ pub fn await_command(run: &mut Run, lab: &Lab) {
 
 #[test]
 fn each_node_is_drained_serviced_and_returned() {
-    let lab = pool([deployment("web", 6).starts_in(0.3), budget("web").max_unavailable(2), deployment("single", 1)]);
+    let lab = pool([deployment("web", 6).starts_in(0.3), pdb("web").max_unavailable(2), deployment("single", 1)]);
     let pods = "$(kubectl get pods -A -o name --field-selector spec.nodeName=$NODE_NAME)";
     let outcome = roll(&lab, "-l pool=old", &format!("echo chatter; {CORDONED} {pods} >> serviced")).exits(Exit::Done);
     assert_eq!(serviced(&lab), POOL.map(|name| format!("node/{name}")));
@@ -213,7 +213,7 @@ fn a_node_is_not_back_until_its_daemons_are_ready() {
 
 #[test]
 fn a_stranded_pod_recovers_before_the_next_node_starts() {
-    let lab = pool([deployment("quorum", 3).one_per_node().starts_in(0.7), budget("quorum").max_unavailable(1)]);
+    let lab = pool([deployment("quorum", 3).one_per_node().starts_in(0.7), pdb("quorum").max_unavailable(1)]);
     lab.plan("node-a").exits(Exit::Blocked);
     roll(&lab, "-l pool=old", "true").exits(Exit::Done).finds("no-capacity", Severity::Warning, "shop/quorum");
     assert_eq!(lab.history().fewest_ready("quorum"), 2);
@@ -245,7 +245,7 @@ fn a_blocker_that_appears_later_in_the_roll_stops_it_once_the_other_pods_have_le
 fn a_budget_that_shuts_later_in_the_roll_holds_only_its_own_pods() {
     let lab = Lab::with([node("node-b"), deployment("web", 2), deployment("ledger", 2)]);
     lab.add([node("node-a")]);
-    lab.write("late.json", budget("ledger").max_unavailable(0).to_string());
+    lab.write("late.json", pdb("ledger").max_unavailable(0).to_string());
     let script = "kubectl create -f late.json; until kubectl get -f late.json -o yaml | grep -q conditions; do :; done";
     let outcome = roll(&lab, "node-a node-b", script).exits(Exit::Incomplete);
     outcome.finds("pdb-blocked", Severity::Blocker, "shop/ledger");
