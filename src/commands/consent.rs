@@ -117,7 +117,7 @@ fn question<'a>(run: &Run<'_>, findings: &'a [&'a Finding]) -> Question<'a> {
     let surgeable = findings.iter().filter(|finding| finding.remedies.contains(&Remedy::Surge));
     let is_surged =
         surgeable.flat_map(|finding| &finding.pod).all(|pod| run.settings.policy.answers.surges(&pod.workload));
-    Question { findings, is_surged, names_nodes: run.account.plan.nodes.len() > 1 }
+    Question { findings, is_surged }
 }
 
 async fn ask(run: &Run<'_>, findings: &[&Finding]) -> Result<Answer, Stop> {

@@ -14,6 +14,8 @@ use crate::text::{count, quoted, some_of};
 const SHORT: usize = 40;
 /// A longer table is no easier to read than a list.
 const MOST_ROWS: usize = 12;
+/// On a narrower terminal, a pod's details go under its name.
+const FITS_POD_AND_DETAIL: usize = 120;
 
 pub fn render(layout: &Layout, account: &Account, roll: Option<&Roll>) -> String {
     let plan = &account.plan;
@@ -107,12 +109,18 @@ fn detail(layout: &Layout, entries: &[&PodPlan], remark: &str) -> Lines {
 }
 
 fn pods(layout: &Layout, account: &Account) -> String {
+    let is_beside = layout.width >= FITS_POD_AND_DETAIL;
     let row = |entry: &PodPlan| {
-        let place = (account.plan.nodes.len() > 1).then(|| format!("  on {}", entry.pod.node()));
-        let name = line(entry.pod.key()).into_iter().chain(place).collect();
-        vec![name, line(entry.action), steps(&[entry]), detail(layout, &[entry], &remark(entry))]
+        let place = (account.plan.nodes.len() > 1).then(|| format!("on {}", entry.pod.node()));
+        let details = place.into_iter().chain(detail(layout, &[entry], &remark(entry))).filter(|it| !it.is_empty());
+        let (name, details) = (entry.pod.key().to_string(), details.collect_vec().join("; "));
+        let rest = match is_beside {
+            true => vec![line(name), line(details)],
+            false => vec![[name].into_iter().chain((!details.is_empty()).then(|| format!("  {details}"))).collect()],
+        };
+        [vec![line(entry.action), steps(&[entry])], rest].concat()
     };
-    layout.table(&["POD", "ACTION", "STEP", "DETAIL"], account.plan.pods.iter().map(row))
+    layout.table(&["ACTION", "STEP", "POD", "DETAIL"][..3 + usize::from(is_beside)], account.plan.pods.iter().map(row))
 }
 
 /// The fullest table that fits the space: a row for each workload, or else one for each fate.

@@ -22,7 +22,6 @@ pub struct Question<'a> {
     pub findings: &'a [&'a Finding],
     /// Surge has been chosen for them already, and has not helped.
     pub is_surged: bool,
-    pub names_nodes: bool,
 }
 
 impl<'a> Question<'a> {
@@ -55,11 +54,7 @@ impl<'a> Question<'a> {
             (true, Answer::Abort, "Abort".to_owned()),
             (can_surge > 0, Answer::Surge, format!("{surge}: start the replacements first")),
             (true, Answer::Accept, format!("Accept{scope}: {effect}")),
-            (
-                may_come_again,
-                Answer::AcceptForRoll,
-                "Accept for the whole roll: replacements can land on later nodes".into(),
-            ),
+            (may_come_again, Answer::AcceptForRoll, "Accept for the whole roll, replacements too".into()),
             (
                 offering(Remedy::Leave) == self.findings.len(),
                 Answer::Leave,
@@ -76,20 +71,16 @@ impl<'a> Question<'a> {
         // A blank line, the title and the cursor's line.
         let space = layout.height.saturating_sub(self.choices().len() + 3);
         let groups = self.groups();
-        let render = |shown: usize, names_nodes| {
+        let render = |shown: usize| {
             let findings = groups[..shown].concat();
-            let block = Block::new(layout, &findings, names_nodes, true).map(|block| block.render());
+            let block = Block::new(layout, &findings, false, true).map(|block| block.render());
             let rest = (shown < groups.len())
                 .then(|| format!("  and {} more; choose workload by workload to see each", groups.len() - shown));
             block.into_iter().chain(rest).join("\n")
         };
-        let fewer = (2..groups.len().min(space)).rev().map(|shown| (shown, false));
-        let tries = [(groups.len(), self.names_nodes), (groups.len(), false)].into_iter().chain(fewer);
-        let mut texts = tries.map(|(shown, names_nodes)| render(shown, names_nodes));
-        format!(
-            "\n{}",
-            texts.find(|text| layout::height(text) <= space).unwrap_or_else(|| render(groups.len().min(1), false))
-        )
+        let fewer = (2..groups.len().min(space)).rev();
+        let fitting = [groups.len()].into_iter().chain(fewer).map(render).find(|text| layout::height(text) <= space);
+        format!("\n{}", fitting.unwrap_or_else(|| render(groups.len().min(1))))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The last thing on the screen: how it ended, what is still there, and what to run next.
 
 use console::Style;
+use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::findings::without_covered_scratch;
@@ -41,16 +42,11 @@ fn remaining(account: &Account, verdict: Verdict) -> Vec<Vec<Vec<String>>> {
     let is_news = |result: &&PodResult| !result.entry.role.is_routine() && !has_gone(result);
     // What went wrong comes last, where the eye is.
     let is_trouble = |result: &&PodResult| !result.outcome.as_ref().is_some_and(Outcome::is_success);
+    let pods = account.results.iter().filter(is_news).sorted_by_key(is_trouble);
+    let mut groups = IndexMap::<_, Vec<String>>::new();
+    pods.for_each(|result| groups.entry(outcome_of(result)).or_default().push(result.entry.pod.key().to_string()));
     let pods =
-        account.results.iter().filter(is_news).sorted_by_key(is_trouble).map(|result| (result, outcome_of(result)));
-    let groups = pods.chunk_by(|&(result, ref outcome)| (&result.entry.workload, outcome.clone()));
-    let pods = groups.into_iter().map(|((_, (outcome, reason)), group)| {
-        vec![
-            group.map(|(result, _)| result.entry.pod.key().to_string()).collect(),
-            line(outcome),
-            line(reason.unwrap_or_default()),
-        ]
-    });
+        groups.into_iter().map(|((outcome, why), pods)| vec![pods, line(outcome), line(why.unwrap_or_default())]);
     let others = account.waiting.iter().filter(|_| verdict != Verdict::Done).map(|item| {
         vec![
             line(item.subject.as_deref().or(item.node.as_deref()).unwrap_or("this run")),

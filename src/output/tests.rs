@@ -5,12 +5,14 @@ use insta::assert_snapshot;
 use itertools::Itertools;
 
 use super::question::{self, Question};
-use super::{Account, Layout, Source, Verdict, audit, markdown, plan, summary};
+use super::{Account, Layout, Source, Verdict, audit, markdown, plan, status, summary};
 use crate::cli::{Args, Options};
 use crate::drain::{Outcome, PodResult};
 use crate::fixtures::{Cluster, noon};
+use crate::plan::overview::Overview;
 use crate::plan::{Code, Inputs, Planner};
 use crate::snapshot::Str;
+use crate::stored::{Record, Stored};
 
 fn mounting(paths: &str) -> String {
     let each =
@@ -79,6 +81,31 @@ fn a_node_that_dies_still_shows_its_blockers() {
 }
 
 #[test]
+fn the_wide_plan_has_every_pod() {
+    let mut layout = Layout::plain(80, 24);
+    layout.shows_all = true;
+    assert_snapshot!(plan_screen(&layout, "c"));
+}
+
+#[test]
+fn the_status() {
+    let record = serde_json::json!({
+        "version": 1, "by": "ana@laptop", "at": "2027-01-02T09:30:00Z", "wasCordoned": false, "reason": "new disks",
+        "failure": "no progress for 10m (--stall-timeout)",
+    });
+    let drained =
+        format!("metadata: {{annotations: {{{}: '{record}'}}}}, spec: {{unschedulable: true}}", Record::ANNOTATION);
+    let cluster = Cluster::of("a").node("b", &drained).node("c", "spec: {unschedulable: true}");
+    let (mut account, options) = planned(&cluster, "--status");
+    let overview = Overview::of(&cluster.0, &["a", "b", "c"].map(Str::from), noon());
+    (account.next, account.overview) = (overview.next(&options.settings), Some(overview));
+    let layout = Layout::plain(80, 24);
+    assert_snapshot!(
+        status::render(&layout, &account) + &summary::render(&layout, &account, &options, Verdict::Incomplete)
+    );
+}
+
+#[test]
 fn the_audit() {
     let (account, _) = planned(&busy(), "--audit");
     assert_snapshot!(audit::render(&Layout::plain(80, 24), &account));
@@ -86,7 +113,7 @@ fn the_audit() {
 
 fn question_screen(account: &Account, code: Code) -> String {
     let findings = account.plan.findings.iter().filter(|finding| finding.code == code).collect_vec();
-    let question = Question { findings: &findings, is_surged: false, names_nodes: false };
+    let question = Question { findings: &findings, is_surged: false };
     let menu = question.choices().into_iter().map(|(_, label)| format!("  {label}")).join("\n");
     format!("{}\n{}:\n{menu}", question.evidence(&Layout::plain(80, 24)), question.title())
 }

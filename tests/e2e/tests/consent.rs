@@ -103,7 +103,7 @@ fn a_printed_rule_clears_its_workload_and_no_other() {
 
 #[test]
 fn saved_answers_give_the_same_drain_unasked() {
-    let lab = Lab::crowded([with_data("grafana"), deployment("ledger", 1), budget("ledger").min_available(1)]);
+    let lab = Lab::crowded([with_data("grafana"), deployment("ledger", 1), pdb("ledger").min_available(1)]);
     let mut run = lab.safe_drain("node-a --save-policy answers.yaml").start_on_terminal(80);
     run.answer("Accept: lose", DOWN).answer("Surge: start", DOWN).answer("Proceed?", "n").exits(Exit::Declined);
     assert_untouched(&lab);
@@ -176,7 +176,7 @@ fn every_remedy_clears_its_blocker_when_pasted() {
         pod("bare", "node-a"),
         deployment("huge", 1).only_on("node-a"),
         deployment("ledger", 1),
-        budget("ledger").max_unavailable(0),
+        pdb("ledger").max_unavailable(0),
     ]);
     let open = |flags: &str| lab.plan("node-a").args(flags).start().finish_within(PATIENCE).report();
     for blocker in open("").open_blockers() {

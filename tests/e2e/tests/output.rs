@@ -11,7 +11,7 @@ fn the_plan_fits_80_columns_and_gives_a_workload_one_row() {
     let lab = Lab::crowded([
         deployment(long, 1).empty_dir("/var/lib/data"),
         deployment("web", 12),
-        budget("web").max_unavailable(0),
+        pdb("web").max_unavailable(0),
     ]);
     let plan = lab.safe_drain("node-a --plan").exits(Exit::Blocked).says(&format!("127.0.0.1:{}", lab.port())).stdout;
     // A flag to paste cannot be folded.
@@ -59,7 +59,7 @@ fn a_failed_connection_still_prints_a_report() {
 
 #[test]
 fn a_stuck_drain_says_what_it_waits_for_and_what_to_run_next() {
-    let lab = Lab::crowded([stateful_set("db", 1), budget("quorum").selecting("db").min_available(1)]);
+    let lab = Lab::crowded([stateful_set("db", 1), pdb("quorum").selecting("db").min_available(1)]);
     let mut run = lab.drain("node-a --allow pdb-blocked").start();
     run.await_output("shop/db-0: PDB shop/quorum").signal(Signal::INT);
     run.exits(Exit::Interrupted).says("--restore");
