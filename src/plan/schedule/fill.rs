@@ -15,45 +15,64 @@ const FINEST_PART: usize = 16;
 
 /// Adds candidates, in order, until `most` are chosen. Returns what stopped it short of that.
 pub fn fill(trial: &mut Trial<'_, '_>, candidates: &[&Str], most: usize) -> Option<Bound> {
-    let mut line: VecDeque<&Str> = candidates.iter().copied().collect();
-    let (mut size, mut refusals, mut bound) = (most.min(FINEST_PART), 0, None);
-    let mut is_growing = true;
-    while trial.chosen().len() < most && refusals < MOST_REFUSALS && size * FINEST_PART > trial.chosen().len() {
-        let mut batch = Vec::new();
-        while batch.len() < size.min(most - trial.chosen().len())
-            && let Some(name) = line.pop_front()
-        {
-            match trial.rules_out(name, &batch) {
-                // A node that is down still counts while it waits, so none may pass it.
-                Some(reason) if trial.keeps_its_place(name) => (bound, line) = (Some(reason), VecDeque::new()),
-                Some(reason) => bound = bound.or(Some(reason)),
-                None => batch.push(name),
-            }
-        }
-        if batch.is_empty() {
-            break;
-        }
-        let Err(refusal) = trial.add(&batch) else {
-            size = if is_growing { size.max(trial.chosen().len()) } else { size };
-            continue;
-        };
-        refusals += 1;
-        let (tried, is_blamed) = (batch.len(), |name: &Str| refusal.nodes.contains(name));
-        let blamed = batch.iter().filter(|name| is_blamed(name)).count();
-        let is_pinned_down = tried == 1 || (!refusal.bound.is_about_size() && blamed > 0 && blamed < tried);
-        if is_pinned_down {
-            let (dropped, kept): (Vec<_>, _) = batch.into_iter().partition(|name| tried == 1 || is_blamed(name));
-            if dropped.iter().any(|name| trial.keeps_its_place(name)) {
-                line.clear();
-                batch = kept.into_iter().filter(|name| trial.keeps_its_place(name)).collect();
-            } else {
-                batch = kept;
-            }
-        } else {
-            (size, is_growing) = (tried / 2, false);
-        }
-        batch.into_iter().rev().for_each(|name| line.push_front(name));
-        bound = Some(refusal.bound);
+    let mut search = Search { most, refusals: 0, bound: None };
+    // While a node that is down has to wait, it still counts, so no other may pass it.
+    let (down, up) = candidates.split_at(candidates.iter().take_while(|name| trial.counts_already(name)).count());
+    let wanted = trial.chosen().len() + down.len();
+    search.add(trial, down, false);
+    if trial.chosen().len() == wanted {
+        // A conflict blames every node in it, of which some may still go.
+        let blamed = search.add(trial, up, true);
+        search.add(trial, &blamed, false);
     }
-    bound.filter(|_| trial.chosen().len() < most)
+    search.bound.filter(|_| trial.chosen().len() < most)
+}
+
+struct Search {
+    most: usize,
+    refusals: usize,
+    bound: Option<Bound>,
+}
+
+impl Search {
+    /// Batches grow until one is too large, and are then halved. Returns the nodes that were put aside.
+    fn add<'n>(&mut self, trial: &mut Trial<'_, '_>, names: &[&'n Str], puts_aside: bool) -> Vec<&'n Str> {
+        let (mut line, mut aside) = (VecDeque::from_iter(names.iter().copied()), Vec::new());
+        let (mut size, mut is_growing) = (FINEST_PART.max(trial.chosen().len()), true);
+        while self.refusals < MOST_REFUSALS && size * FINEST_PART > trial.chosen().len() {
+            let mut batch = Vec::new();
+            while batch.len() < size.min(self.most.saturating_sub(trial.chosen().len()))
+                && let Some(name) = line.pop_front()
+            {
+                // One that only the batch rules out may do after all, if the batch is refused.
+                match trial.rules_out(name, &batch) {
+                    Some(reason) => {
+                        aside.extend(trial.rules_out(name, &[]).is_none().then_some(name));
+                        self.bound.get_or_insert(reason);
+                    }
+                    None => batch.push(name),
+                }
+            }
+            if batch.is_empty() {
+                break;
+            }
+            let Err(refusal) = trial.add(&batch) else {
+                size = if is_growing { size.max(trial.chosen().len()) } else { size };
+                continue;
+            };
+            let (blamed, rest): (Vec<_>, Vec<_>) = batch.iter().partition(|name| refusal.nodes.contains(**name));
+            let is_pinned_down = puts_aside && !refusal.bound.is_about_size() && !blamed.is_empty() && !rest.is_empty();
+            if is_pinned_down {
+                aside.extend(blamed);
+                batch = rest;
+            } else if batch.len() == 1 {
+                batch.clear();
+            } else {
+                (size, is_growing) = (batch.len() / 2, false);
+            }
+            batch.into_iter().rev().for_each(|name| line.push_front(name));
+            (self.bound, self.refusals) = (Some(refusal.bound), self.refusals + 1);
+        }
+        aside
+    }
 }

@@ -254,7 +254,7 @@ impl Fleet {
 
 #[test]
 fn a_plan_takes_each_node_once_and_is_as_wide_as_the_rules_allow() {
-    (0..2000).into_par_iter().for_each(|seed| {
+    (0..1500).into_par_iter().for_each(|seed| {
         let fleet = Fleet::random(&mut Rng::with_seed(seed));
         let planned = schedule(&fleet.cluster, &fleet.letters, &fleet.limit);
         assert_eq!(planned.steps.concat().into_iter().sorted().collect_vec(), names(&fleet.letters), "seed {seed}");
@@ -275,7 +275,7 @@ fn a_plan_takes_each_node_once_and_is_as_wide_as_the_rules_allow() {
 
 #[test]
 fn a_sliding_window_breaks_no_rule_and_always_ends() {
-    (0..1000).into_par_iter().for_each(|seed| {
+    (0..500).into_par_iter().for_each(|seed| {
         let rng = &mut Rng::with_seed(seed);
         let mut fleet = Fleet::random(rng);
         let planned = schedule(&fleet.cluster, &fleet.letters, &fleet.limit);

@@ -59,7 +59,7 @@ impl<'s, 'a> Trial<'s, 'a> {
         (self.chosen, self.plan)
     }
 
-    pub fn keeps_its_place(&self, name: &str) -> bool {
+    pub fn counts_already(&self, name: &str) -> bool {
         self.schedule.limit.is_some()
             && self.planner.inputs.snapshot.nodes.named(name).is_some_and(|node| is_down(node))
     }
@@ -109,7 +109,9 @@ impl<'s, 'a> Trial<'s, 'a> {
                 code => Some(Bound::Blocker(finding.node.clone()?, code)),
             })
         };
-        if let Some(bound) = harms.first().map(Harm::bound).or_else(by_blocker) {
+        // A pod without a node also uses up its PDB, so capacity is the cause.
+        let by_harm = harms.iter().map(Harm::bound).min_by_key(|bound| !bound.is_about_size());
+        if let Some(bound) = by_harm.or_else(by_blocker) {
             return Err(Refusal { bound, nodes: blamed() });
         }
         if !is_alone {
@@ -185,9 +187,13 @@ impl<'s, 'a> Trial<'s, 'a> {
         if all.iter().map(zone).all_equal() {
             return Ok(());
         }
+        let snapshot = self.planner.inputs.snapshot;
         let is_awaited = |name: &&Str| {
-            let record = self.planner.inputs.snapshot.nodes.named(name).and_then(|node| Record::in_force(node));
-            record.is_some_and(|it| !it.pods.left.is_empty() || it.pods.replacements.iter().any(|it| it.stranded > 0))
+            let record = snapshot.nodes.named(name).and_then(|node| Record::in_force(node));
+            let has_stranded = record.is_some_and(|it| it.pods.replacements.iter().any(|it| it.stranded > 0));
+            let has_left =
+                || snapshot.pods.on_node(name).any(|pod| pod.is_live() && !pod.is_daemon() && !pod.is_mirror());
+            has_stranded || (!self.draining.contains(name) && has_left())
         };
         let planned = plan.pods.iter().filter(|entry| harm::waits_for_node(entry)).map(|entry| entry.pod.node());
         let awaited: HashSet<_> = planned.chain(self.out.iter().filter(is_awaited)).collect();
