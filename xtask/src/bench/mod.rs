@@ -4,6 +4,7 @@ mod drains;
 mod dump;
 mod fleet;
 mod measure;
+mod night;
 mod plans;
 mod traffic;
 
@@ -22,10 +23,12 @@ pub struct Options {
     /// What to measure; all of it by default
     scenarios: Vec<Scenario>,
     /// Each figure is the median of this many runs, but for the drains of kubectl, which run once.
-    /// Traffic adds its runs up [default: 5, but 1 for traffic]
+    /// Traffic adds its runs up, and each upgrade night has a cluster of its own [default: 5, but 1 for traffic and 3
+    /// for upgrade_night]
     #[arg(long)]
     runs: Option<NonZeroUsize>,
-    /// The size of the cluster [default: 500 for large_plan and shapes, 5000 for dump, 50 for roll]
+    /// The size of the cluster [default: 500 for large_plan and shapes, 5000 for dump, 50 for roll, 24 for
+    /// upgrade_night]
     #[arg(long, value_parser = clap::value_parser!(u16).range(4..))]
     nodes: Option<u16>,
     /// Measure this binary, and not a fresh release build
@@ -55,6 +58,8 @@ enum Scenario {
     RetirePool,
     /// Service every node in turn, against a loop of kubectl drain and uncordon
     Roll,
+    /// Patch a half-full fleet with --max-unavailable auto, against kubectl in batches of 20%
+    UpgradeNight,
     /// Count the HTTP requests that fail while a real node is drained, in both modes of kube-proxy
     Traffic,
 }
@@ -97,6 +102,7 @@ pub fn run(options: &Options) -> Result<()> {
             Scenario::SlowStart => drains::compare(&bench, |lab| drains::tight_budget(lab, 6.0), "node-a", "--surge"),
             Scenario::RetirePool => drains::compare(&bench, drains::retire_pool, "-l pool=old", ""),
             Scenario::Roll => drains::roll(&bench, nodes_or(50)),
+            Scenario::UpgradeNight => night::compare(&bench.plugin, nodes_or(24), runs_or(3)),
             Scenario::Traffic => traffic::compare(&bench.plugin, runs_or(1)),
         }?;
         println!();
