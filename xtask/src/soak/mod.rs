@@ -1,17 +1,22 @@
-//! Seeded random clusters, drained and rolled while faults strike. An observer outside the plugin
-//! checks its promises.
+//! Seeded random clusters, drained and rolled while faults strike. An observer that shares no code with the
+//! plugin judges what its clients would see.
 
+mod apps;
 mod night;
-mod promises;
+mod observer;
 mod scene;
+mod world;
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::thread;
+use std::{fs, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
+use night::Ending;
 use scene::Scene;
 
 #[derive(clap::Args)]
@@ -25,41 +30,66 @@ pub struct Options {
     /// How many control planes to run at once
     #[arg(long, default_value = "2")]
     jobs: NonZeroUsize,
+    /// Try this binary, and not a fresh debug build
+    #[arg(long)]
+    plugin: Option<PathBuf>,
+    /// Where to keep the output of the runs that broke a promise [default: target/soak]
+    #[arg(long)]
+    logs: Option<PathBuf>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     lab::programs()?;
-    lab::plugin();
-    let next = AtomicU64::new(0);
-    let broken = Mutex::new(Vec::new());
+    let plugin = match &options.plugin {
+        Some(path) => path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?,
+        None => lab::plugin().to_owned(),
+    };
+    let logs = options.logs.clone().unwrap_or_else(|| lab::workspace().join("target/soak"));
+    fs::create_dir_all(&logs)?;
+    let (next, endings) = (AtomicU64::new(0), Mutex::new(BTreeMap::new()));
     thread::scope(|scope| {
         for _ in 0..options.jobs.get() {
             scope.spawn(|| {
                 let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-                for seed in
-                    indices.take_while(|index| *index < options.count).map(|index| options.seed.wrapping_add(index))
-                {
-                    if !holds(seed) {
-                        broken.lock().expect("a healthy lock").push(seed);
-                    }
+                for index in indices.take_while(|index| *index < options.count) {
+                    let seed = options.seed.wrapping_add(index);
+                    let ending = try_seed(seed, &plugin, &logs);
+                    endings.lock().expect("a healthy lock").insert(seed, ending);
                 }
             });
         }
     });
-    let broken = broken.into_inner()?;
-    ensure!(broken.is_empty(), "these seeds failed: {broken:?}; repeat one with --count 1 --seed SEED");
-    println!("{} clusters, no broken promise", options.count);
-    Ok(())
+    summarise(&endings.into_inner()?, &logs)
 }
 
-fn holds(seed: u64) -> bool {
+fn try_seed(seed: u64, plugin: &Path, logs: &Path) -> Ending {
     let scene = Scene::random(seed);
     // The lab panics when it waits in vain, which must not end the other seeds.
-    let outcome = std::panic::catch_unwind(|| night::rehearse(&scene));
-    match &outcome {
-        Ok(Ok(exits)) => println!("seed {seed}: {scene}: kept its promises ({exits})"),
-        Ok(Err(error)) => println!("seed {seed}: {scene}: BROKEN: {error:?}"),
-        Err(_) => println!("seed {seed}: {scene}: FAILED, as the panic above says"),
+    let (ending, log) =
+        std::panic::catch_unwind(|| night::play(&scene, plugin)).unwrap_or((Ending::LabFailed, String::new()));
+    let mut text = format!("seed {seed}: {scene}: {ending}");
+    if let Ending::Broken(breaches) = &ending {
+        text.extend(breaches.iter().map(|(promise, evidence)| format!("\n    {promise}: {evidence}")));
+        if let Err(error) = fs::write(logs.join(format!("{seed}.log")), format!("{text}\n{log}")) {
+            eprintln!("cannot keep the log of seed {seed}: {error}");
+        }
     }
-    matches!(outcome, Ok(Ok(_)))
+    println!("{text}");
+    ending
+}
+
+fn summarise(endings: &BTreeMap<u64, Ending>, logs: &Path) -> Result<()> {
+    let (mut by_ending, mut by_promise) = (BTreeMap::<_, usize>::new(), BTreeMap::<_, Vec<_>>::new());
+    for (seed, ending) in endings {
+        *by_ending.entry(ending.to_string()).or_default() += 1;
+        if let Ending::Broken(breaches) = ending {
+            breaches.keys().for_each(|promise| by_promise.entry(promise).or_default().push(seed));
+        }
+    }
+    println!("\n{} clusters:", endings.len());
+    by_ending.iter().for_each(|(ending, clusters)| println!("{clusters:>5} {ending}"));
+    by_promise.iter().for_each(|(breach, seeds)| println!("{:>9} {breach}: seeds {seeds:?}", seeds.len()));
+    let has_failed = endings.values().any(|ending| matches!(ending, Ending::Broken(_) | Ending::LabFailed));
+    ensure!(!has_failed, "see {}, and repeat one with --count 1 --seed SEED", logs.display());
+    Ok(())
 }
