@@ -40,17 +40,17 @@ impl Outstanding {
     }
 }
 
-/// `standing` tells how a pod elsewhere counts, and `excused` how many of a workload's pods a node need not wait for.
+/// `health` tells how a pod elsewhere counts, and `excused` how many of a workload's pods a node need not wait for.
 pub fn replacements(
     inputs: Inputs<'_>,
     records: &[(&Str, &PodRecord)],
-    standing: impl Fn(&Pod) -> Health,
+    health: impl Fn(&Pod) -> Health,
     excused: impl Fn(&Str, &WorkloadId) -> u32,
 ) -> Vec<Outstanding> {
     let (snapshot, nodes) = (inputs.snapshot, records.iter().map(|(node, _)| *node).collect::<HashSet<_>>());
     // A pod that stays on a drained node keeps its place, and may go off with the node.
     let is_in_place =
-        |pod: &Pod| if nodes.contains(pod.node()) { pod.is_live() } else { standing(pod) == Health::Available };
+        |pod: &Pod| if nodes.contains(pod.node()) { pod.is_live() } else { health(pod) == Health::Available };
     let awaited =
         records.iter().flat_map(|&(node, record)| record.replacements.iter().map(move |awaited| (node, awaited)));
     let mut shortfalls = HashMap::new();

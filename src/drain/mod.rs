@@ -160,7 +160,7 @@ impl Drain {
             let own_last = pods.iter().filter(|pod| pod.pod().node() == node).filter_map(|pod| pod.began).max();
             pods.iter().filter(|pod| own_last.is_some() && pod.began > own_last).count() as u32
         };
-        completion::replacements(census.inputs, &self.records(), |pod| census.standing(pod), later)
+        completion::replacements(census.inputs, &self.records(), |pod| census.counts_as(pod), later)
     }
 
     fn observe_outstanding(&mut self, inputs: Inputs<'_>, replacements: Vec<Outstanding>) {

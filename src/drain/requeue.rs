@@ -87,7 +87,7 @@ mod tests {
     const TOGETHER: &str = "spec: {affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
         [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: APP}}}]}}}";
 
-    /// Whether `web-0`, which seeks the pods of `app` and was refused for that reason, is to be replaced.
+    /// Whether `web-0`, which has an affinity for `app` and was refused for that reason, is to be replaced.
     fn is_replaced(app: &str, reason: &str, siblings: &str) -> bool {
         let mut snapshot =
             Cluster::of("ab").deployment("web", &format!("a{siblings}"), &TOGETHER.replace("APP", app)).0;

@@ -10,7 +10,7 @@ use crate::stored::{PodRecord, Record, Stored};
 
 use super::{Outcome, PodResult};
 
-/// Each pod's standing, and whatever else keeps a node from being drained.
+/// Each pod's outcome, and whatever else keeps a node from being drained.
 pub fn check(inputs: Inputs<'_>, names: &[Str]) -> (Plan, Vec<PodResult>, Vec<Waiting>) {
     let (mut plan, mut results, mut faults) = (Plan::default(), Vec::new(), Vec::new());
     let mut records = Vec::new();
@@ -34,19 +34,18 @@ pub fn check(inputs: Inputs<'_>, names: &[Str]) -> (Plan, Vec<PodResult>, Vec<Wa
         plan.nodes.push(NodePlan { node: node.clone(), record, step: None });
     }
     let records: Vec<_> = records.iter().map(|(node, record)| (*node, record)).collect();
-    let is_left = |pod: &Pod| {
+    let stays = |pod: &Pod| {
         let record = inputs.snapshot.nodes.named(pod.node()).and_then(|node| Record::in_force(node));
         record.is_some_and(|record| record.pods.left.contains(pod.uid()))
     };
-    let standing = |pod: &Pod| match () {
-        () if is_left(pod) => Health::Failing,
+    let health = |pod: &Pod| match () {
+        () if stays(pod) => Health::Failing,
         // Another drain's mark, on a pod that is well.
         () if pod.is_out_of_service() => Health::Available,
         () => inputs.health(pod),
     };
     let outstanding =
-        [completion::volumes(inputs, &records), completion::replacements(inputs, &records, standing, |_, _| 0)]
-            .concat();
+        [completion::volumes(inputs, &records), completion::replacements(inputs, &records, health, |_, _| 0)].concat();
     faults.extend(outstanding.iter().map(|item| fault(&item.node, Some(item.subject()), item.reason(inputs))));
     results.sort_by_key(|result| result.entry.pod.key());
     plan.findings = rules::unread(inputs, needs::for_records(records.iter().map(|(_, record)| *record)));

@@ -56,7 +56,7 @@ fn of(planner: &Planner<'_>, id: &WorkloadId, before: &Baseline, here: &[&PodPla
     let tally = |test: &dyn Fn(&PodPlan) -> bool| here.iter().filter(|entry| test(entry)).count() as u32;
     // Here, a pod also counts if it is only said to be ready, or keeps its place by staying.
     let also_counts = |entry: &PodPlan| {
-        !census.standing(&entry.pod).is_up()
+        !census.counts_as(&entry.pod).is_up()
             && (entry.pod.is_healthy() || (entry.stops_with_node() && entry.pod.is_live()))
     };
     let present = count.up() + tally(&also_counts);

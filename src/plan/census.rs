@@ -122,7 +122,7 @@ impl<'a> Census<'a> {
     }
 
     /// How the pod is counted. One on a drained node may be switched off at any moment.
-    pub fn standing(&self, pod: &Pod) -> Health {
+    pub fn counts_as(&self, pod: &Pod) -> Health {
         if pod.is_live() && self.drained.contains(pod.node().as_str()) {
             Health::Failing
         } else {
@@ -145,7 +145,7 @@ impl<'a> Census<'a> {
     fn count(&self, pods: Vec<&Arc<Pod>>) -> Headcount {
         let mut count = Headcount::default();
         for pod in pods {
-            count.recount(Health::Over, self.standing(pod));
+            count.recount(Health::Over, self.counts_as(pod));
             count.unschedulable += u32::from(pod.is_live() && pod.unschedulable().is_some());
         }
         count

@@ -101,12 +101,12 @@ fn put_leaders_first(snapshot: &Snapshot, draining: &BTreeSet<Str>, entries: &mu
             entry.shares_host = terms.is_on_one_host();
         }
     }
-    let is_late = |entries: &[PodPlan], &(follower, leader): &(usize, usize)| {
-        entries[leader].rank.stage > entries[follower].rank.stage
+    let is_late = |entries: &[PodPlan], &(dependent, leader): &(usize, usize)| {
+        entries[leader].rank.stage > entries[dependent].rank.stage
     };
     while pairs.iter().any(|pair| is_late(entries, pair)) {
-        for &(follower, leader) in &pairs {
-            entries[leader].rank.stage = entries[leader].rank.stage.min(entries[follower].rank.stage);
+        for &(dependent, leader) in &pairs {
+            entries[leader].rank.stage = entries[leader].rank.stage.min(entries[dependent].rank.stage);
         }
     }
 }

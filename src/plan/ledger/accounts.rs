@@ -64,7 +64,7 @@ pub struct WorkloadAccount<'a> {
     /// The successors that it is due, failing ones included.
     pub owed: u32,
     /// Pods that are down by consent and have no successor to wait for.
-    lost: u32,
+    pub lost: u32,
     /// Unready pods that may yet come up. No decision counts on them.
     pub starting: u32,
     /// How many pods may be down at once where no PDB says.

@@ -194,11 +194,13 @@ fn held_by(pdb: &PdbAccount<'_>, entry: &Entry<'_>) -> Option<Next> {
 /// What stands in the way of taking one available pod from the workload, unless that was foreseen.
 fn harm_check(entry: &Entry<'_>, workload: &WorkloadAccount<'_>) -> Option<Next> {
     let (plan, available) = (entry.plan, workload.balance.available);
-    let is_lasting = entry.stays || matches!(plan.replacement, Replacement::Stranded(_));
+
+    // Otherwise the pace keeps the majority, by waiting for the members that are down.
+    let is_beyond_pace = entry.stays || matches!(plan.replacement, Replacement::Stranded(_)) || workload.lost > 0;
     let harm = match () {
         () if !plan.is_long_running => return None,
         () if available <= 1 || (plan.tie.is_some() && !entry.stays) => Harm::GoesDark,
-        () if is_lasting && available <= workload.majority() => Harm::LosesMajority,
+        () if is_beyond_pace && available <= workload.majority() => Harm::LosesMajority,
         () => return None,
     };
     match () {

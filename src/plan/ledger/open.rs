@@ -40,7 +40,7 @@ impl<'a> Ledger<'a> {
             let (pod, id) = (&plan.pod, &plan.workload);
             let health = own_health(census, plan, progress.phase);
             let is_serving = matches!(progress.phase, Phase::InPlace | Phase::Released | Phase::Replaced);
-            let counted = if progress.phase == Phase::Gone { Health::Over } else { census.standing(pod) };
+            let counted = if progress.phase == Phase::Gone { Health::Over } else { census.counts_as(pod) };
             // A terminating pod can still be in its successor's way.
             let counts = if is_serving {
                 health

@@ -13,7 +13,7 @@ pub fn outage(webhooks: &Webhooks<'_>, harm: Harm, stays_dark: bool, last: &PodP
     let mut severity = Severity::Warning;
     let mut advice = "run another replica on another node";
     let mut message = match (&last.tie, &last.can_surge) {
-        _ if harm == Harm::LosesMajority => "Its StatefulSet has no majority while this node is off.".to_owned(),
+        _ if harm == Harm::LosesMajority => "Its StatefulSet loses its majority.".to_owned(),
         _ if stays_dark && group.iter().all(|entry| entry.stops_with_node()) => {
             "Its only ready pods are left here, and stop with the node.".to_owned()
         }
@@ -39,7 +39,7 @@ pub fn outage(webhooks: &Webhooks<'_>, harm: Harm, stays_dark: bool, last: &PodP
 pub fn degraded(census: &Census<'_>, entry: &PodPlan, obstacle: &Obstacle, here: &[&PodPlan]) -> Finding {
     let Obstacle { available, wanted, pace, .. } = *obstacle;
     let is_down = |pod: &&std::sync::Arc<crate::snapshot::Pod>| {
-        matches!(census.standing(pod), Health::Starting | Health::Failing)
+        matches!(census.counts_as(pod), Health::Starting | Health::Failing)
             && here.iter().all(|it| it.pod.uid() != pod.uid())
     };
     let down = census.inputs.snapshot.pods_of(&entry.workload).into_iter().filter(is_down);

@@ -63,7 +63,7 @@ pub fn refusal(
     let mut message = format!("{}.", counts.0.describe(pdb));
     if counts.1.up() < counts.0.healthy {
         let pods = inputs.snapshot.selected_by(pdb).into_iter().filter(|pod| !draining.contains(pod.node()));
-        let down = pods.filter(|pod| pod.is_healthy() && !census.standing(pod).is_up());
+        let down = pods.filter(|pod| pod.is_healthy() && !census.counts_as(pod).is_up());
         let down = some_of(down.map(|pod| format!("{} on {}", pod.metadata.name, pod.node())).sorted(), 3);
         if !down.is_empty() {
             message += &format!(" A pod on a drained or silent node counts as down: {down}.");

@@ -99,7 +99,7 @@ pub fn over_pace(census: &Census<'_>, plan: &Plan) -> Vec<Harm> {
     let is_unguarded = |entry: &&PodPlan| {
         waits_for_node(entry)
             && entry.is_long_running
-            && census.standing(&entry.pod).is_up()
+            && census.counts_as(&entry.pod).is_up()
             && inputs.pdbs_of(&entry.pod).is_empty()
     };
     let groups = plan.pods.iter().filter(is_unguarded).into_group_map_by(|entry| &entry.workload);

@@ -179,3 +179,22 @@ fn a_claim_that_is_being_deleted_blocks_unless_a_pod_elsewhere_keeps_it() {
     };
     assert_eq!(["a", "ab"].map(|nodes| finds(nodes).contains("!pvc-deleting")), [true, false]);
 }
+
+#[test]
+fn a_majority_that_a_stranded_member_puts_at_risk_is_reported() {
+    let mut cluster = Cluster::of("abc").workload("StatefulSet", "db", "baa", "podManagementPolicy: Parallel", "");
+    let mut member = (**cluster.0.pods.get("shop", "db-2").unwrap()).clone();
+    member.spec.volumes = crate::fixtures::object::<crate::snapshot::PodSpec>(
+        Default::default(),
+        "volumes: [{name: v, persistentVolumeClaim: {claimName: disk}}]",
+    )
+    .volumes;
+    cluster.0.pods.insert(member);
+    let only_here = "{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [a]}]}";
+    let volume = format!(
+        "metadata: {{namespace: ''}}, spec: {{nodeAffinity: {{required: {{nodeSelectorTerms: [{only_here}]}}}}}}"
+    );
+    let cluster =
+        cluster.add(|s| &mut s.claims, "disk", "spec: {volumeName: disk}").add(|s| &mut s.volumes, "disk", &volume);
+    assert_eq!(cluster.finds(""), "!local-volume(db-2) outage(db-1) outage(db-2)");
+}

@@ -61,9 +61,7 @@ fn preemption_blocks_and_names_its_victim_and_a_custom_controller_only_warns() {
 fn a_single_node_cluster_gets_one_row() {
     let lab = Lab::with([node("node-a"), deployment("one", 1), deployment("two", 2), stateful_set("three", 1)]);
     let table = lab.safe_drain("node-a --plan").exits(Exit::Blocked).stdout;
-    let rows =
-        table.lines().filter(|line| line.split_whitespace().nth(1) == Some("no-capacity") && !line.contains("--"));
-    assert_eq!(rows.count(), 1, "{table}");
+    assert_eq!(table.matches("This is the only node").count(), 1, "{table}");
 }
 
 #[test]

@@ -6,7 +6,10 @@ use lab::*;
 use crate::support::*;
 
 fn with_claim(more: impl IntoIterator<Item = Object>) -> Lab {
-    Lab::crowded(disk("disk").into_iter().chain(more))
+    // The lab leaves out the admission plugin that adds this.
+    let [volume, claim] = disk("disk");
+    let claim = claim.metadata(json!({"finalizers": ["kubernetes.io/pvc-protection"]}));
+    Lab::crowded([volume, claim].into_iter().chain(more))
 }
 
 #[test]
