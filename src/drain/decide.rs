@@ -192,9 +192,6 @@ impl<'a> Pass<'a> {
     fn decide(&self, pod: &Tracked, next: Next) -> Decision {
         let decision = match (&pod.phase, next) {
             (Phase::Stopping { evicted }, _) => return self.await_stop(pod, *evicted),
-            _ if pod.plan.role == Role::Unconfirmed => {
-                return Decision::End(Outcome::Unconfirmed("it is not waited for".into()));
-            }
             (Phase::HandingBack(_), _) => self.unless_refused(pod, Request::HandBack),
             (_, next) if self.is_due(pod) => self.when_due(pod, &next),
             (Phase::OutOfService { until }, next) => self.while_out_of_service(pod, *until, &next),
@@ -211,10 +208,11 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Whether the plan's own rules now say more of the pod than they did.
+    /// Whether a new plan would say more of the pod than the last one did.
     fn has_news(&self, pod: &Tracked) -> bool {
         let findings = rules::about_pod_in_place(self.inputs, &pod.plan, &self.drain.names);
         findings.iter().any(|finding| !pod.plan.reported.contains(&(finding.code, finding.severity)))
+            || (pod.has_changed_owner(self.inputs) && !pod.may_be_evicted())
     }
 
     /// A pod that has to wait does so in service.

@@ -133,18 +133,31 @@ impl Tracked {
         };
     }
 
+    /// It has been orphaned or adopted since its plan. One whose owner is being collected is about to go with it.
+    pub(super) fn has_changed_owner(&self, inputs: Inputs<'_>) -> bool {
+        let now = inputs.snapshot.workload_of(self.pod());
+        now != self.plan.workload
+            && !inputs.snapshot.is_gone(&now)
+            && !self.pod().is_released()
+            && self.hold().is_none()
+    }
+
     /// Returns its outcome, where a change has ended its part in the drain.
     fn follow_role(&mut self, inputs: Inputs<'_>) -> Option<Outcome> {
         let (planned, now) = (self.plan.role, Role::of(inputs, self.pod(), &self.plan.workload, None));
-        match now {
-            Role::Unconfirmed => Some(Outcome::Unconfirmed("it is not waited for".into())),
-            _ if !self.is_untouched() || planned.stays() || now == planned => None,
-            _ if self.pod().is_finished() => {
+        match () {
+            () if [planned, now].contains(&Role::Unconfirmed) => {
+                Some(Outcome::Unconfirmed("it is not waited for".into()))
+            }
+            () if !self.is_untouched() || planned.stays() || (now == planned && !self.has_changed_owner(inputs)) => {
+                None
+            }
+            () if self.pod().is_finished() => {
                 (planned != Role::Remove).then(|| Outcome::Left(Stay::JustFinished.to_string()))
             }
             // A webhook that holds a pod may strip its labels.
-            _ if self.hold().is_some() => None,
-            _ => {
+            () if self.hold().is_some() => None,
+            () => {
                 self.wait = Some((Wait::NewPlan, inputs.now));
                 None
             }

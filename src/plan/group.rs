@@ -17,7 +17,9 @@ pub enum Tie {
 
 /// `fits_beside` is whether some other node may take the replacement while the old pods are in place.
 pub fn tie(snapshot: &Snapshot, entry: &PodPlan, draining: &BTreeSet<Str>, fits_beside: bool) -> Option<Tie> {
-    let by_affinity = !fits_beside && is_tied_by_affinity(snapshot, entry, draining);
+    // Placement takes a Pending sibling to have a node, but the old pods may be what keeps it from one.
+    let is_half_moved = || snapshot.members(&entry.workload).iter().any(|pod| pod.unschedulable().is_some());
+    let by_affinity = is_tied_by_affinity(snapshot, entry, draining) && (!fits_beside || is_half_moved());
     by_affinity.then_some(Tie::Affinity).or_else(|| shared_disk(snapshot, entry).map(Tie::Disk))
 }
 

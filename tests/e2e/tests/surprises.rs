@@ -112,11 +112,12 @@ fn a_pod_whose_destination_drops_out_is_judged_again() {
         let lab = Lab::crowded([pod("slow", "node-a").slow_to_stop(), stateful_set("dns", 1).critical()]);
         let mut run = start_evicting(&lab, &lab.drain("node-a --force"));
         lost.iter().for_each(|node| lab.set_cordon(node, true));
-        if lost.len() > 1 {
-            run.await_output("no-capacity");
-        }
+        wait_until("the cordons' taints", || {
+            lost.iter().all(|node| !lab.get(Kind::Node, node).list_at("/spec/taints").is_empty())
+        });
         stop_at_once(&lab, "slow");
-        run.exits(exit);
+        let report = run.exits(exit).report();
+        assert_eq!(report.findings_of("no-capacity").len(), lost.len() - 1);
         assert_eq!(lab.apps_on("node-a").len(), lost.len() - 1);
     }
 }
