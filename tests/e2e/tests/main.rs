@@ -1,6 +1,7 @@
 //! The built plugin against a real control plane: one module for each topic.
 
 mod capacity;
+mod command;
 mod connection;
 mod consent;
 mod counting;
@@ -25,6 +26,7 @@ mod roll;
 mod roll_control;
 mod roll_losses;
 mod simulated_kubelet;
+mod status;
 mod support;
 mod surge;
 mod surprises;
