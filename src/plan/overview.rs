@@ -98,8 +98,10 @@ impl Overview {
         let command = |words: &[&str], flags: &[&str]| {
             settings.kubectl(["safe-drain"].into_iter().chain(words.iter().chain(flags).copied()))
         };
+        // A drain sets no claim, so while the lock is held, whatever has not failed may be in hand.
+        let is_in_hand = |failure: Option<&String>| self.lock_holder.is_some() && failure.is_none();
         let mut next = Vec::new();
-        for roll in self.rolls.iter().filter(|roll| !roll.is_attended) {
+        for roll in self.rolls.iter().filter(|roll| !roll.is_attended && !is_in_hand(roll.failure.as_ref())) {
             next.push((command(&roll.targets(), &["--resume"]) + " -- COMMAND", "carry the roll on"));
             // By name, since a selector would also restore nodes that others have drained.
             let touched = roll.done.iter().chain(&roll.out).chain(&self.tainted).map(Str::as_str).sorted().dedup();
@@ -107,6 +109,7 @@ impl Overview {
         }
         let in_rolls: HashSet<_> = self.rolls.iter().flat_map(|roll| &roll.out).collect();
         let drained = self.out.iter().filter(|node| !node.is_attended && !in_rolls.contains(&node.name));
+        let drained = drained.filter(|node| !is_in_hand(node.record.iter().find_map(|it| it.failure.as_ref())));
         // Nodes that went out together come back together, and no one's command restores another's.
         let by_run = drained
             .into_group_map_by(|node| node.record.as_ref().ok().map(|it| (&it.by, &it.reason, it.failure.is_some())));
@@ -228,6 +231,16 @@ mod tests {
         let cluster =
             Cluster::of("").node("a", &drained(&format!("roll: {{{ROLL}}}, attendedUntil: '2027-01-02T12:00:09Z'")));
         assert!(!overview(&cluster).is_clear() && commands(&cluster).is_empty());
+    }
+
+    #[test]
+    fn nor_one_that_the_locks_holder_may_be_draining() {
+        let cluster = Cluster::of("").node("a", &drained("")).node("b", &drained("failure: stalled"));
+        let next = Overview { lock_holder: Some("ann".into()), ..overview(&cluster) }.next(&Settings::default());
+        assert_eq!(
+            next.iter().map(|(command, _)| command).join("; "),
+            "kubectl safe-drain b; kubectl safe-drain b --restore"
+        );
     }
 
     #[test]
