@@ -138,6 +138,9 @@ impl Rolling<'_> {
             if nodes.is_empty() {
                 return Ok(if candidates.is_empty() { None } else { self.wait(run, bound.to_string()) });
             }
+            let passed_over = candidates.first().filter(|next| out.is_empty() && !nodes.contains(next));
+            let (nodes, plan) =
+                passed_over.and_then(|next| self.dead_end(run, &reading, next)).unwrap_or((nodes, plan));
             let choice = Choice { reading, nodes, plan };
             match caveat {
                 Some(caveat) if self.is_worth_waiting(run, &choice) => return Ok(self.wait(run, caveat.to_string())),
@@ -149,6 +152,13 @@ impl Rolling<'_> {
                 return Ok(Some(choice));
             }
         }
+    }
+
+    /// The node's plan, if it has a blocker that no waiting clears. The roll ends there, so that it is reported early.
+    fn dead_end(&self, run: &Run<'_>, reading: &Reading, name: &Str) -> Option<(Vec<Str>, Plan)> {
+        let nodes = vec![name.clone()];
+        let plan = Planner::new(run.inputs(&reading.snapshot)).knowing(self.driver.drain.sizes()).plan(&nodes);
+        plan.findings.iter().any(|it| it.is_open() && !it.code.can_pass_with_time()).then_some((nodes, plan))
     }
 
     /// A roll of one node at a time need not read the pods of all the rest. Those that are down go first.

@@ -13,7 +13,7 @@ use crate::commands::{Run, Stop};
 use crate::event::Event;
 use crate::plan::roll::Start;
 use crate::plan::targets::Choice;
-use crate::snapshot::{Node, Store, Str};
+use crate::snapshot::{Node, Operator, Requirement, Selector, Store, Str};
 use crate::stored::{RollId, Serviced, Stored};
 
 /// Each finished node carries them.
@@ -21,7 +21,7 @@ const LONGEST_TARGETS: usize = 400;
 
 pub fn roll_id(run: &Run<'_>, roll: &Roll, targets: &[Str]) -> RollId {
     let words = match &run.options.targets.choice {
-        Choice::Selector(selector) => vec!["-l".into(), selector.to_string()],
+        Choice::Selector(selector) => vec!["-l".into(), as_people_type_it(selector)],
         Choice::Words(_) | Choice::Names(_) => targets.iter().map(ToString::to_string).collect_vec(),
     };
     let is_short = words.iter().map(String::len).sum::<usize>() <= LONGEST_TARGETS;
@@ -30,6 +30,15 @@ pub fn roll_id(run: &Run<'_>, roll: &Roll, targets: &[Str]) -> RollId {
         targets: if is_short { words } else { Vec::new() },
         nodes: Some(targets.len()),
     }
+}
+
+fn as_people_type_it(selector: &Selector) -> String {
+    let term = |term: &Requirement| match (term.operator, &term.values[..]) {
+        (Operator::In, [value]) => format!("{}={value}", term.key),
+        _ => term.to_string(),
+    };
+    let equalities = selector.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+    equalities.chain(selector.match_expressions.iter().map(term)).join(",")
 }
 
 fn named<'a>(all: &'a Store<Node>, names: &'a [Str]) -> impl Iterator<Item = &'a Arc<Node>> {

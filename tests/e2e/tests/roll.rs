@@ -253,15 +253,15 @@ fn a_budget_that_shuts_later_in_the_roll_holds_only_its_own_pods() {
 }
 
 #[test]
-fn a_turn_that_is_bound_to_fail_takes_nothing_down_and_calls_no_node_done() {
+fn a_turn_that_is_bound_to_fail_takes_nothing_down() {
     let pinned = stateful_set("pinned", 1).only_on("node-c");
     let lab = Lab::with([node("node-c"), deployment("cache", 1), pinned]);
     lab.add([stateful_set("api", 1).beside("cache")]);
     lab.add(["node-a", "node-b", "node-d"].map(node));
     let protect = "kubectl annotate --overwrite pods -n shop -l app=cache karpenter.sh/do-not-disrupt=true";
-    let roll = roll(&lab, "node-a node-b node-c node-d --max-unavailable 2 --allow no-capacity", protect);
+    let roll = roll(&lab, "node-a node-b node-c --max-unavailable 2 --allow no-capacity", protect);
     let verdicts: Vec<_> = roll.exits(Exit::Incomplete).report().nodes.iter().map(|node| node.verdict).collect();
-    assert_eq!(verdicts, [Verdict::Done, Verdict::Done, Verdict::Incomplete, Verdict::Incomplete]);
+    assert_eq!(verdicts, [Verdict::Done, Verdict::Done, Verdict::Incomplete]);
     assert_eq!(lab.history().terminated_apps(), [""; 0]);
 }
 
