@@ -51,20 +51,30 @@ pub fn place<'c, 'a>(
         (!pod.is_pinned(), places, Reverse(pod.priority()), Reverse(pod.load.requested.size()))
     };
     let mut order: Vec<_> = (0..pods.len()).sorted_by_cached_key(fewest_places_first).collect();
-    let mut best = Attempt::new(with_pending(scene, pending), pods, &order);
-    let mut crowded_out = best.crowded_out(&start, pods);
+    let first = Attempt::new(with_pending(scene, pending), pods, &order, Turns::Wanted);
+    let (mut crowded_out, mut fewest_losses, mut better_order) =
+        (first.crowded_out(&start, pods), first.losses(pods), None);
     for _ in 0..RETRIES {
         if crowded_out.is_empty() {
             break;
         }
         order.sort_by_key(|index| (!pods[*index].is_pinned(), !crowded_out.contains(index)));
-        let attempt = Attempt::new(with_pending(scene, pending), pods, &order);
+        let attempt = Attempt::new(with_pending(scene, pending), pods, &order, Turns::Skipped);
         crowded_out = attempt.crowded_out(&start, pods);
-        if attempt.losses(pods) < best.losses(pods) {
-            best = attempt;
+        if attempt.losses(pods) < fewest_losses {
+            (fewest_losses, better_order) = (attempt.losses(pods), Some(order.clone()));
         }
     }
-    best.conclude(pods)
+    better_order
+        .map_or(first, |order| Attempt::new(with_pending(scene, pending), pods, &order, Turns::Wanted))
+        .conclude(pods)
+}
+
+/// On a full cluster the turns cost more than the places, and only those of the best attempt are used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Turns {
+    Wanted,
+    Skipped,
 }
 
 struct Attempt<'c, 'a> {
@@ -74,7 +84,7 @@ struct Attempt<'c, 'a> {
 }
 
 impl<'c, 'a> Attempt<'c, 'a> {
-    fn new(mut state: CycleState<'c, 'a>, pods: &'c [IncomingPod<'a>], order: &[usize]) -> Self {
+    fn new(mut state: CycleState<'c, 'a>, pods: &'c [IncomingPod<'a>], order: &[usize], turns: Turns) -> Self {
         let (scene, mut answers) = (state.scene, vec![None; pods.len()]);
         let mut after = vec![Rivals::default(); order.len()];
         for position in (1..order.len()).rev() {
@@ -85,7 +95,7 @@ impl<'c, 'a> Attempt<'c, 'a> {
         order.iter().enumerate().for_each(|(position, &index)| positions[index] = position);
         let mut assume = |index: usize, position: usize| {
             let Some((host, placement)) = choose(&state, &pods[index]) else { return false };
-            let turn = matches!(placement, Placement::Fits { .. }).then(|| {
+            let turn = (turns == Turns::Wanted && matches!(placement, Placement::Fits { .. })).then(|| {
                 let later = order[position + 1..].iter().map(|&other| &pods[other]);
                 // Siblings can swap places, so one that keeps another off a node takes nothing from it.
                 let excluding = || {

@@ -78,9 +78,11 @@ impl<'a> Filters<'_, 'a> {
         refusals.describe(hosts.len(), &incoming.load.requested)
     }
 
-    fn touched(&self) -> BTreeSet<NodeIndex> {
+    fn touched(&self) -> impl Iterator<Item = NodeIndex> {
         let scene = self.state.scene;
-        scene.draining.union(&scene.excluded).chain(scene.vacated()).chain(self.state.filled()).collect()
+        let mut touched = &scene.draining | &scene.excluded;
+        touched.extend(scene.vacated().chain(self.state.filled()));
+        touched.into_ones()
     }
 
     /// These filters as untouched hosts feel them, and their verdict on every host as it was found.

@@ -9,6 +9,8 @@ use fastrand::Rng;
 use lab::*;
 use safe_drain::placement::{Placement, Request, Scheduler};
 
+use safe_drain::snapshot::{Key, Str};
+
 use super::random_objects::{PATIENT, URGENT, random_pod, seat, surroundings};
 use super::{Score, compare, one_in, pick};
 
@@ -83,8 +85,8 @@ impl Drain<'_> {
             match prediction {
                 Placement::Fits { node, .. } => seated.push(("fits", steered(pod, &node))),
                 Placement::Returns => seated.push(("returns", pod)),
-                Placement::Nowhere { reasons } => stranded.push((pod, reasons, false)),
-                Placement::Preempts { reasons, .. } => stranded.push((pod, reasons, true)),
+                Placement::Nowhere { reasons } => stranded.push((pod, reasons, None)),
+                Placement::Preempts { reasons, node, victims } => stranded.push((pod, reasons, Some((node, victims)))),
                 other => panic!("{other:?} for {}", **mover),
             }
         }
@@ -95,8 +97,9 @@ impl Drain<'_> {
         if is_exact {
             stranded.iter().for_each(|(pod, reasons, _)| self.expect_refusal(pod, reasons));
             let urgent = stranded.iter().filter(|(pod, ..)| pod["spec"]["priorityClassName"] == URGENT);
-            if let Some((pod, _, by_preemption)) = urgent.min_by_key(|(.., by_preemption)| !by_preemption) {
-                self.expect_preemption(pod, *by_preemption);
+            let is_only_one = stranded.iter().filter(|(.., preemption)| preemption.is_some()).count() == 1;
+            if let Some((pod, _, preemption)) = urgent.min_by_key(|(.., preemption)| preemption.is_none()) {
+                self.expect_preemption(pod, preemption.as_ref(), is_only_one);
             }
         }
         placed.iter().filter(|_| !one_in(random, 4)).for_each(|pod| self.remove(pod));
@@ -176,7 +179,13 @@ impl Drain<'_> {
         }
     }
 
-    fn expect_preemption(&mut self, pod: &Object, by_preemption: bool) {
+    /// Victims are compared where no other pod has counted on them first.
+    fn expect_preemption(&mut self, pod: &Object, preemption: Option<&(Str, Vec<Key>)>, compares_victims: bool) {
+        let by_preemption = preemption.is_some();
+        // With our victims gone, the scheduler must take that node and need no others.
+        if let Some((node, victims)) = preemption.filter(|_| compares_victims) {
+            return self.expect_fit_without(pod, node, victims);
+        }
         let tried = self.schedule(pod);
         self.remove(&tried);
         let node = tried.node_name().or(tried["status"]["nominatedNodeName"].as_str());
@@ -193,6 +202,22 @@ impl Drain<'_> {
             let is_victim = |pod: &Object| pod.condition("DisruptionTarget").is_object();
 
             self.lab.list(Kind::Pod).iter().filter(|pod| is_victim(pod)).for_each(|pod| self.remove(pod));
+        }
+    }
+
+    fn expect_fit_without(&mut self, pod: &Object, node: &str, victims: &[Key]) {
+        let is_victim = |pod: &Object| victims.contains(&Key::new(pod.namespace().unwrap_or_default(), pod.name()));
+        self.lab.list(Kind::Pod).iter().filter(|pod| is_victim(pod)).for_each(|pod| self.remove(pod));
+        let mut answer = String::new();
+        let fits = (0..ATTEMPTS).any(|_| {
+            let tried = self.schedule(&steered(patient(pod), node));
+            self.remove(&tried);
+            answer = message(&tried).to_owned();
+            tried.node_name().is_some()
+        });
+        self.score.count("victims");
+        if !fits {
+            self.score.disagreements.push(format!("without {victims:?} on {node}: {answer}\n{}", **pod));
         }
     }
 
