@@ -171,17 +171,46 @@ fn a_plan_reads_pdbs_past_the_servers_cache() {
     assert!(!lists.is_empty() && lists.iter().all(|request| !request.uri.contains("resourceVersion")), "{lists:?}");
 }
 
-/// OpenShift refuses a change of owners to a user who may not delete the pod.
+fn drain_role() -> serde_json::Value {
+    let text = std::fs::read_to_string(workspace().join("docs/rbac/drain.yaml")).expect("the shipped role");
+    serde_yaml::from_str(&text).expect("one YAML document")
+}
+
+/// The lab, like OpenShift, refuses a change of owners to a user who may not delete the pod.
 #[test]
-fn a_surge_goes_on_where_owner_references_are_guarded() {
-    let lab = Lab::crowded([deployment("single", 1)]);
-    let _guard = lab.webhook("UPDATE", "pods", |admission| {
-        let mut owners = admission.object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-        owners
-            .any(|owner| owner["kind"] == "Deployment")
-            .then_some((403, "cannot set an ownerRef on a resource you can't delete"))
-    });
-    lab.drain("node-a").exits(Exit::Done);
-    assert_no_outage(&lab);
-    assert_as_declared(&lab, "single");
+fn a_surge_that_may_not_change_owners_is_resumed_or_undone_by_its_label() {
+    for next in ["node-a", "node-a --restore"] {
+        let lab = Lab::crowded([deployment("single", 1)]);
+        lab.grant(drain_role().into());
+        let limited = |arguments| lab.drain(arguments).kubeconfig(lab.kubeconfig(User::Limited));
+        hold_replacements(&lab);
+        let mut run = limited("node-a").start();
+        run.await_until("the replacement exists", || lab.pods_of("single").len() == 2).kill();
+        assert!(lab.pods_on("node-a")[0].label("safe-drain/deployment").is_some());
+        lab.delete(Kind::Lease, "kube-system/safe-drain");
+        let_replacements_start(&lab);
+        limited(next).exits(Exit::Done).finds_no("unmanaged-pod", "");
+        assert_no_outage(&lab);
+        assert_as_declared(&lab, "single");
+    }
+}
+
+#[test]
+fn the_drain_role_works_with_and_without_its_optional_rights() {
+    for has_them in [true, false] {
+        let probe = json!({"readinessProbe": {"tcpSocket": {"port": 80}}});
+        let lab = Lab::crowded([deployment("web", 2).container(probe), service("web")]);
+        let mut role = drain_role();
+        let is_optional =
+            |rule: &serde_json::Value| ["pods/status", "events"].iter().any(|it| rule["resources"][0] == *it);
+        role["rules"].as_array_mut().expect("rules").retain(|rule| has_them || !is_optional(rule));
+        lab.grant(role.into());
+        let outcome =
+            lab.drain("node-a --traffic-delay 1s").kubeconfig(lab.kubeconfig(User::Limited)).exits(Exit::Done);
+        assert_eq!(outcome.report().findings_of("drops-requests").is_empty(), has_them, "{outcome}");
+        let events =
+            lab.call(Method::GET, "/api/v1/events?fieldSelector=involvedObject.kind=Node", None).expect("events");
+        assert_eq!(events.to_string().contains("safe-drain"), has_them, "{events}");
+        assert_drained(&lab);
+    }
 }

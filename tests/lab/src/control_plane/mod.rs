@@ -146,6 +146,8 @@ impl ControlPlane {
                 "--audit-log-path=audit.log",
                 "--allow-privileged",
                 // Each waits for a controller to follow up on new objects.
+                // As on OpenShift. It binds only users who may not delete pods.
+                "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
                 "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
             ],
         )?;
