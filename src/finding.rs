@@ -6,10 +6,9 @@ use serde::Serialize;
 use strum::EnumMessage;
 
 use crate::policy::Pattern;
+use crate::projects::DISPOSABLE_VOLUMES;
 use crate::snapshot::{Key, Kind, Node, Pod, Snapshot, Str, WorkloadId};
 use crate::text::quoted;
-
-pub const DISPOSABLE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
 #[derive(
     Clone,

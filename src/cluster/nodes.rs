@@ -10,10 +10,9 @@ use serde_json::{Value, json};
 
 use super::lock::lease_path;
 use super::{Api, ApiError, Path, Query};
+use crate::projects::keep_node_annotations;
 use crate::snapshot::{Key, Kind, Node, Store, Taint};
-use crate::stored::{
-    KEEP_NODE_ANNOTATIONS, LOAD_BALANCER_LABEL, PENDING_TAINT, PodRecord, Record, RollId, Serviced, Stored,
-};
+use crate::stored::{LOAD_BALANCER_LABEL, PENDING_TAINT, PodRecord, Record, RollId, Serviced, Stored};
 
 const MOST_ATTEMPTS: u32 = 8;
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
@@ -137,9 +136,8 @@ pub async fn cordon(api: &Api, node: &Arc<Node>, cordon: Cordon<'_>) -> Result<O
         record.reason = cordon.reason.map(Into::into).or(record.reason);
         record.keep_annotations =
             Record::read(&node.metadata).ok().flatten().map(|old| old.keep_annotations).unwrap_or_default();
-        for key in KEEP_NODE_ANNOTATIONS
-            .into_iter()
-            .filter(|key| cordon.keeps_autoscalers_off && !node.metadata.annotations.has(key))
+        for key in
+            keep_node_annotations().filter(|key| cordon.keeps_autoscalers_off && !node.metadata.annotations.has(key))
         {
             record.keep_annotations.push(key.into());
             edit.annotate(key, Some("true".into()));
@@ -175,7 +173,7 @@ fn undo_everything(edit: &mut Edit<'_>, mark: Option<&Serviced>) {
         record
             .keep_annotations
             .iter()
-            .filter(|key| KEEP_NODE_ANNOTATIONS.contains(&key.as_str()))
+            .filter(|key| keep_node_annotations().any(|known| known == key.as_str()))
             .for_each(|key| edit.annotate(key, None));
         if record.left_load_balancers.is_some() {
             edit.label(LOAD_BALANCER_LABEL, None);

@@ -10,7 +10,8 @@ use itertools::Itertools;
 
 use super::Layout;
 use super::layout::{Lines, height, line};
-use crate::plan::{Code, DISPOSABLE_VOLUMES, Finding, Remedy, Severity};
+use crate::plan::{Code, Finding, Remedy, Severity};
+use crate::projects::DISPOSABLE_VOLUMES;
 use crate::snapshot::Kind;
 use crate::text::{count, some_of};
 

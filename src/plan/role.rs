@@ -1,7 +1,6 @@
 //! What a drain does with a pod, judged from that pod alone.
 
-pub use crate::projects::SAFE_TO_EVICT;
-use crate::projects::{self, DRAIN_LABEL};
+use crate::projects::{self, DRAIN_LABEL, SAFE_TO_EVICT};
 use crate::snapshot::{Kind, Pod, WorkloadId};
 use crate::stored::Record;
 use crate::text::elapsed;

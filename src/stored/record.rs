@@ -10,10 +10,6 @@ use crate::snapshot::{Node, Pod, Str, WorkloadId};
 
 pub const LOAD_BALANCER_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
-/// They tell cluster-autoscaler and Karpenter not to remove a node for being empty.
-pub const KEEP_NODE_ANNOTATIONS: [&str; 2] =
-    ["cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"];
-
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
@@ -30,7 +26,7 @@ pub struct Record {
     /// What stopped the last run that worked on it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
-    /// Those of [`KEEP_NODE_ANNOTATIONS`] that we set.
+    /// The annotations that we set to keep node autoscalers off it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keep_annotations: Vec<String>,
     /// Somebody else's cordon is not ours to lift.

@@ -2,20 +2,19 @@
 
 use std::time::Duration;
 
-use crate::plan::role::{SAFE_TO_EVICT, runs_to_completion};
+use crate::plan::role::runs_to_completion;
 use crate::plan::{Code, Finding, Inputs, Remedy, Severity};
+use crate::projects::{self, SAFE_TO_EVICT};
 use crate::snapshot::Pod;
 use crate::text::{elapsed, span};
 
 use super::jobs::WAIT_FOR_JOBS;
 
-const KARPENTER: [&str; 2] = ["karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"];
-
 pub fn check(inputs: Inputs<'_>, pod: &Pod) -> Option<Finding> {
     let message = pod.metadata.annotations.iter().find_map(|(key, value)| match value {
         "false" | "on-completion" if key == SAFE_TO_EVICT => Some(format!("It is annotated {key}={value}.")),
-        "true" if KARPENTER.contains(&key) => Some(format!("It is annotated {key}={value}.")),
-        _ if KARPENTER.contains(&key) => {
+        "true" if projects::is_do_not_disrupt(key) => Some(format!("It is annotated {key}={value}.")),
+        _ if projects::is_do_not_disrupt(key) => {
             let rest = protection_left(inputs, pod, value)?;
             Some(format!("It is annotated {key}={value}, which protects it for {} more.", span(rest)))
         }

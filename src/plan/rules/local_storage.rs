@@ -3,8 +3,8 @@
 use itertools::Itertools;
 use serde::Deserialize;
 
-use crate::plan::role::SAFE_TO_EVICT;
-use crate::plan::{Code, DISPOSABLE_VOLUMES, Finding, Remedy, Severity, Volumes};
+use crate::plan::{Code, Finding, Remedy, Severity, Volumes};
+use crate::projects::{self, DISPOSABLE_VOLUMES, ISTIO_STATUS, SAFE_TO_EVICT};
 use crate::snapshot::{Container, Mount, Pod, Str, Volume};
 
 /// `/csi` is where the sidecars of a CSI driver find its socket.
@@ -15,31 +15,6 @@ const SCRATCH_FOLDERS: [&str; 6] = ["tmp", "temp", "cache", ".cache", "socket", 
 const SIGNS_OF_DATA: [&str; 10] =
     ["data", "db", "database", "storage", "store", "lib", "wal", "uploads", "backup", "queue"];
 const SIGNS_OF_SETUP: [&str; 9] = ["etc", "config", "conf", "plugin", "plugins", "bin", "static", "certs", "logs"];
-const MESH_CONTAINERS: [&str; 9] = [
-    "istio-proxy",
-    "istio-init",
-    "istio-validation",
-    "linkerd-proxy",
-    "linkerd-init",
-    "consul-dataplane",
-    "consul-connect-inject-init",
-    "kuma-sidecar",
-    "kuma-init",
-];
-/// Injected volumes that the application's own containers may mount too.
-const MESH_VOLUMES: [&str; 8] = [
-    "istio-envoy",
-    "istio-data",
-    "workload-socket",
-    "workload-certs",
-    "credential-socket",
-    "linkerd-identity-end-entity",
-    "linkerd-proxy-init-xtables-lock",
-    "consul-connect-inject-data",
-];
-const ISTIO_STATUS: &str = "sidecar.istio.io/status";
-const MESH_ANNOTATIONS: [&str; 3] =
-    [ISTIO_STATUS, "linkerd.io/proxy-version", "consul.hashicorp.com/connect-inject-status"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Content {
@@ -140,12 +115,12 @@ fn is_from_mesh(pod: &Pod, volume: &Volume) -> bool {
     }
 
     let notes = &pod.metadata.annotations;
-    let is_mesh = |container: &Container| MESH_CONTAINERS.contains(&container.name.as_str());
-    if !pod.spec.all_containers().any(is_mesh) && !MESH_ANNOTATIONS.iter().any(|key| notes.has(key)) {
+    let is_mesh = |container: &Container| projects::is_mesh_container(&container.name);
+    if !projects::is_in_a_mesh(pod) {
         return false;
     }
     let status = notes.get(ISTIO_STATUS).and_then(|text| serde_json::from_str::<IstioStatus>(text).ok());
-    MESH_VOLUMES.contains(&volume.name.as_str())
+    projects::is_mesh_volume(&volume.name)
         || status.is_some_and(|status| status.volumes.contains(&volume.name))
         || mounts(pod, volume).map(|(owner, _)| is_mesh(owner)).all_equal_value() == Ok(true)
 }

@@ -11,7 +11,7 @@ fn troubled() -> Lab {
         pod("bare", "node-a"),
         deployment("big", 3).requesting("cpu", "1500m"),
         deployment("ledger", 1),
-        budget("ledger").max_unavailable(0),
+        pdb("ledger").max_unavailable(0),
     ];
     crowded_beside(workloads, [node("node-b").capacity("cpu", "4")])
 }

@@ -27,7 +27,7 @@ fn ceph(pdb: Object) -> Lab {
 
 #[test]
 fn a_rook_node_is_serviced_once_rook_has_lifted_its_pdb() {
-    let lab = ceph(budget("rook-ceph-osd").max_unavailable(1));
+    let lab = ceph(pdb("rook-ceph-osd").max_unavailable(1));
     let mut run = lab.drain("node-a --settle 1s -- touch serviced").start();
     run.await_until("one OSD is down", || lab.pods_on("node-a").len() == 1);
     assert!(!lab.home().join("serviced").exists());
@@ -61,8 +61,8 @@ fn an_operator_is_trusted_only_with_a_pdb_that_it_opens() {
         postgres("backed", "node-a", "two", "primary"),
     ]);
     lab.add([postgres("standby", "node-b", "two", "replica"), broker("kafka-1", "node-b").never_ready()]);
-    lab.add(["storage", "kafka", "lonely", "backed"].map(|app| budget(app).min_available(1)));
-    lab.add([budget("activator").min_available(1).controlled_by_custom("example.com/v1", "Serving")]);
+    lab.add(["storage", "kafka", "lonely", "backed"].map(|app| pdb(app).min_available(1)));
+    lab.add([pdb("activator").min_available(1).controlled_by_custom("example.com/v1", "Serving")]);
     let outcome = lab.plan("node-a").exits(Exit::Blocked);
     assert_eq!(blocked_apps(&outcome), ["activator", "kafka", "lonely"]);
     outcome.finds("pdb-operator", Severity::Warning, "shop/storage").finds(
@@ -208,8 +208,13 @@ fn the_drain_role_works_with_and_without_its_optional_rights() {
         let outcome =
             lab.drain("node-a --traffic-delay 1s").kubeconfig(lab.kubeconfig(User::Limited)).exits(Exit::Done);
         assert_eq!(outcome.report().findings_of("drops-requests").is_empty(), has_them, "{outcome}");
-        let events =
-            lab.call(Method::GET, "/api/v1/events?fieldSelector=involvedObject.kind=Node", None).expect("events");
+        let events = lab
+            .call(
+                Method::GET,
+                &format!("/api/v1/events?fieldSelector=involvedObject.uid={}", lab.get(Kind::Node, "node-a").uid()),
+                None,
+            )
+            .expect("events");
         assert_eq!(events.to_string().contains("safe-drain"), has_them, "{events}");
         assert_drained(&lab);
     }
