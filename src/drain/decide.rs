@@ -313,10 +313,16 @@ impl<'a> Pass<'a> {
                 && other.pod().is_live()
                 && other.is_open()
         };
+        // Until a replacement has proved itself, the ReplicaSet could delete the pod in its favour.
+        let can_undo = || {
+            surge::undo(self.inputs, std::slice::from_ref(pod.pod()))
+                .iter()
+                .all(|(_, undo)| !matches!(undo, surge::Undo::Unsafe(_)))
+        };
         match self.replacements(pod) {
             // A replacement that has started is never undone on a node that dies regardless.
             _ if self.drain.manner.deadline.is_some() => Decision::Wait(waiting),
-            _ if self.drain.pods.values().any(has_returned) => {
+            _ if self.drain.pods.values().any(has_returned) && can_undo() => {
                 Decision::GiveUp(Outcome::Left(Stay::Returned.to_string()))
             }
             Err(surge::NotYet::Hopeless(cause)) if waited >= FAILURE_PATIENCE => {

@@ -140,6 +140,7 @@ impl Drain {
                 tracked.replanned = Some(inputs.now);
             }
         }
+        self.expect_returns(inputs, plan);
         strangers.into_iter().for_each(|entry| self.greet(entry));
         let is_replanned = |finding: &crate::plan::Finding| match &finding.pod {
             Some(pod) => replanned.contains(&pod.uid),

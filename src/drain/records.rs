@@ -8,7 +8,8 @@ use jiff::Timestamp;
 
 use super::tracked::{Phase, Tracked};
 use super::{Answer, Command, Drain, Outcome, Refusal, after};
-use crate::plan::{Inputs, PodPlan};
+use crate::placement::{self, ReturnCause};
+use crate::plan::{Inputs, Plan, PodPlan};
 use crate::snapshot::Str;
 use crate::stored::{Awaited, PodRecord};
 
@@ -47,6 +48,20 @@ impl Drain {
 
     pub fn hold_until(&mut self, node: &str, not_before: Timestamp) {
         self.nodes.get_mut(node).into_iter().for_each(|state| state.not_before = not_before);
+    }
+
+    /// A replacement that tolerates the cordon can land on any of the nodes, and is left there too.
+    pub(super) fn expect_returns(&mut self, inputs: Inputs<'_>, plan: &Plan) {
+        let tolerates = |entry: &&PodPlan| {
+            entry.can_return && placement::may_return(inputs.snapshot, &entry.pod) == Some(ReturnCause::ToleratesCordon)
+        };
+        for id in plan.pods.iter().filter(tolerates).map(|entry| &entry.workload).unique() {
+            let pods = inputs.snapshot.pods_of(id).into_iter().into_group_map_by(|pod| pod.node());
+            for (name, node) in &mut self.nodes {
+                let originals = || pods.get(name).into_iter().flatten().map(|pod| pod.uid().clone()).collect();
+                node.wanted.returning.entry(id.uid.clone()).or_insert_with(originals);
+            }
+        }
     }
 
     pub(super) fn records(&self) -> Vec<(&Str, &PodRecord)> {

@@ -14,8 +14,9 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{Deadline, Ending, Manner};
-use crate::plan::{Action, Plan, PodPlan};
-use scene::Capacity;
+use crate::plan::{Action, Code, Plan, PodPlan};
+use crate::policy::{LeaveRule, Rule};
+use scene::{Apps, Capacity};
 use trial::{Run, TRAFFIC_DELAY, Trial};
 use world::{TICK, Time};
 
@@ -69,6 +70,9 @@ impl Trial {
     fn drain_to_the_end(&mut self, plan: &Plan, manner: Manner) -> Ending {
         let mut run = self.start(plan, manner);
         let ending = std::iter::repeat_with(|| self.advance(&mut run)).flatten().next().unwrap();
+        if ending != Ending::Drained {
+            self.wind_up(run);
+        }
         self.check(self.oracle.is_tidy(&self.world));
         ending
     }
@@ -93,7 +97,7 @@ impl Trial {
 #[test]
 fn in_lockstep_a_drain_takes_exactly_the_steps_of_its_plan() {
     for_each_seed(|seed| {
-        let mut trial = Trial::new(seed, Capacity::Ample);
+        let mut trial = Trial::new(seed, Capacity::Ample, Apps::Plain);
         let Some(plan) = trial.green_plan() else { return false };
         let (mut run, mut rounds) = (trial.start(&plan, awaiting_replacements()), Vec::new());
         let ending = 'drain: loop {
@@ -122,7 +126,7 @@ fn in_lockstep_a_drain_takes_exactly_the_steps_of_its_plan() {
 #[test]
 fn at_any_speed_a_drain_takes_the_actions_of_its_plan_and_each_workload_keeps_its_order() {
     for_each_seed(|seed| {
-        let mut trial = Trial::new(seed, Capacity::Ample);
+        let mut trial = Trial::new(seed, Capacity::Ample, Apps::Plain);
         let Some(plan) = trial.green_plan() else { return false };
         let ending = trial.drain_to_the_end(&plan, awaiting_replacements());
         trial.check_success(ending);
@@ -143,7 +147,7 @@ fn at_any_speed_a_drain_takes_the_actions_of_its_plan_and_each_workload_keeps_it
 #[test]
 fn on_a_tight_cluster_no_pod_is_left_pending() {
     for_each_seed(|seed| {
-        let mut trial = Trial::new(seed, Capacity::Tight);
+        let mut trial = Trial::new(seed, Capacity::Tight, Apps::Plain);
         let Some(plan) = trial.green_plan() else { return false };
         let ending = trial.drain_to_the_end(&plan, awaiting_replacements());
         trial.rest();
@@ -155,7 +159,7 @@ fn on_a_tight_cluster_no_pod_is_left_pending() {
 #[test]
 fn through_faults_kills_and_interrupts_no_promise_is_broken_and_another_run_finishes() {
     for_each_seed(|seed| {
-        let mut trial = Trial::new(seed, Capacity::Ample);
+        let mut trial = Trial::new(seed, Capacity::Ample, Apps::Plain);
         let Some(mut plan) = trial.green_plan() else { return false };
         trial.faults_left = trial.rng.u32(1..10);
         let mut was_disturbed = false;
@@ -196,7 +200,7 @@ fn through_faults_kills_and_interrupts_no_promise_is_broken_and_another_run_fini
 #[test]
 fn on_a_node_that_dies_every_pod_stops_in_time_unless_its_pdb_holds_it() {
     for_each_seed(|seed| {
-        let mut trial = Trial::new(seed, if seed % 2 == 0 { Capacity::Ample } else { Capacity::Tight });
+        let mut trial = Trial::new(seed, if seed % 2 == 0 { Capacity::Ample } else { Capacity::Tight }, Apps::Plain);
         let (stop_by, deletes) = (trial.rng.i64(3..20) * 1000, trial.rng.bool());
         (trial.settings.policy.allows_everything, trial.oracle.is_dying) = (true, true);
         trial.note(format!("it dies at {stop_by}; deletes: {deletes}"));
@@ -207,6 +211,29 @@ fn on_a_node_that_dies_every_pod_stops_in_time_unless_its_pdb_holds_it() {
             plan.pods.iter().filter_map(|entry| trial.world.pod(uid(entry))).filter(|pod| pod.stops_at.is_none());
         let late = staying.filter(|pod| deletes || trial.world.apps[pod.app].pdb.is_none()).collect_vec();
         trial.check(if late.is_empty() { Ok(()) } else { Err(format!("never told to stop: {late:?}")) });
+        true
+    });
+}
+
+#[test]
+fn with_pods_that_are_left_stranded_or_come_back_success_means_that_the_nodes_may_go_off() {
+    for_each_seed(|seed| {
+        let mut trial = Trial::new(seed, if seed % 2 == 0 { Capacity::Ample } else { Capacity::Tight }, Apps::Awkward);
+        let policy = &mut trial.settings.policy;
+        policy.allow = [Code::NoCapacity, Code::StatefulsetStalled].map(|code| Rule { code, pods: None }).into();
+        if seed % 3 == 0 {
+            policy.leave.push(LeaveRule::Pods("shop/p-[02]".parse().unwrap()));
+        }
+        trial.oracle.has_consent = true;
+        if seed % 5 < 2 {
+            trial.sicken();
+        }
+        let were_up =
+            (0..trial.world.apps.len()).map(|app| trial.world.pods_of(app).any(|pod| pod.is_ready())).collect_vec();
+        let Some(plan) = trial.green_plan() else { return false };
+        if trial.drain_to_the_end(&plan, awaiting_replacements()) == Ending::Drained {
+            trial.check(trial.oracle.may_switch_off(&trial.world, &were_up));
+        }
         true
     });
 }

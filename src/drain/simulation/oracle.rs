@@ -19,6 +19,8 @@ pub struct Oracle {
     pub unmarkable: HashSet<usize>,
     /// A node that dies regardless leaves only the PDBs in force.
     pub is_dying: bool,
+    /// The user has agreed to leave pods behind or Pending, which then do not count against the pace.
+    pub has_consent: bool,
     /// Each app's replicas at the start. A later scale-up is no loss.
     pub replicas: Vec<u32>,
 }
@@ -45,10 +47,11 @@ impl Oracle {
             Owner::Rolling { max_unavailable, .. } => max_unavailable.max(1),
             _ => 1,
         };
+        let may_go_down = self.announced_outages.contains(&app.name);
         let floors = [
-            ("its pace or PDB", by_pdb.unwrap_or(replicas.saturating_sub(pace))),
-            ("its majority", if app.is_stateful() && replicas >= 3 { replicas / 2 + 1 } else { 0 }),
-            ("staying up", u32::from(!self.announced_outages.contains(&app.name))),
+            ("its pace or PDB", by_pdb.unwrap_or(if self.has_consent { 0 } else { replicas.saturating_sub(pace) })),
+            ("its majority", if app.is_stateful() && replicas >= 3 && !may_go_down { replicas / 2 + 1 } else { 0 }),
+            ("staying up", u32::from(!may_go_down)),
         ];
         floors.into_iter().filter(|_| !self.is_dying).try_for_each(|(rule, floor)| {
             require(available >= floor, || {
@@ -66,6 +69,7 @@ impl Oracle {
     pub fn may_evict(&self, world: &World, pod: &Pod) -> Verdict {
         let is_on_target = pod.node.is_some_and(|node| self.targets.contains(&node));
         require(is_on_target, || format!("{} is evicted from another node", pod.name))?;
+        require(pod.born < 0, || format!("{} is evicted although it came back", pod.name))?;
         let has_just_recovered = matches!(pod.state, State::Ready { since } if world.now - since < TIME_TO_LEARN);
         if !pod.is_well() || has_just_recovered {
             return Ok(());
@@ -91,6 +95,20 @@ impl Oracle {
     pub fn is_drained(&self, world: &World) -> Verdict {
         let remaining = world.pods.iter().find(|pod| pod.node.is_some_and(|node| self.targets.contains(&node)));
         require(remaining.is_none(), || format!("it reported success, but there is still {remaining:?}"))
+    }
+
+    /// Whatever is still on the targets stops with them.
+    pub fn may_switch_off(&self, world: &World, were_up: &[bool]) -> Verdict {
+        world.apps.iter().enumerate().try_for_each(|(index, app)| {
+            let is_elsewhere = |pod: &&Pod| pod.node.is_some_and(|node| !self.targets.contains(&node));
+            let ready = world.pods_of(index).filter(|pod| pod.is_ready()).filter(is_elsewhere).count() as u32;
+            let by_pdb = app.pdb.as_ref().map_or(0, |pdb| pdb.desired(app.replicas));
+            let is_affected = were_up[index] && world.pods_of(index).any(|pod| pod.born >= 0 || !is_elsewhere(&pod));
+            let floor = by_pdb.max(u32::from(!self.announced_outages.contains(&app.name)));
+            require(!is_affected || ready >= floor, || {
+                format!("with the targets off, {} has {ready} ready pods", app.name)
+            })
+        })
     }
 
     pub fn is_whole(&self, world: &World) -> Verdict {

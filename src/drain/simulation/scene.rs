@@ -15,7 +15,23 @@ fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
-fn app(rng: &mut Rng, name: char) -> App {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Apps {
+    Plain,
+    /// Some belong to an operator, and some can come back to a cordoned node.
+    Awkward,
+}
+
+fn app(rng: &mut Rng, name: char, apps: Apps) -> App {
+    let plain = plain_app(rng, name);
+    match (apps == Apps::Awkward).then(|| rng.u8(..4)) {
+        Some(0) => App { tolerates_cordon: true, ..plain },
+        Some(1) => App { owner: Owner::Operator, pdb: None, min_ready_seconds: 0, ..plain },
+        _ => plain,
+    }
+}
+
+fn plain_app(rng: &mut Rng, name: char) -> App {
     let owners = [
         Owner::Rolling { max_surge: 1, max_unavailable: 0 },
         Owner::Rolling { max_surge: 1, max_unavailable: 1 },
@@ -35,6 +51,7 @@ fn app(rng: &mut Rng, name: char) -> App {
         min_ready_seconds: pick(rng, &[0, 0, 3]),
         is_critical: rng.u8(..6) == 0,
         has_service: rng.bool(),
+        tolerates_cordon: false,
         pdb: rng.bool().then_some(pdb),
         reaction: pick(rng, &[0, 0, 300, 8000]),
         start: pick(rng, &[0, 500, 2000]),
@@ -44,9 +61,9 @@ fn app(rng: &mut Rng, name: char) -> App {
 }
 
 /// Returns it with the nodes to drain.
-pub fn random(rng: &mut Rng, capacity: Capacity) -> (World, Vec<char>) {
+pub fn random(rng: &mut Rng, capacity: Capacity, kind: Apps) -> (World, Vec<char>) {
     let targets = ['a', 'b'][..rng.usize(1..=2)].to_vec();
-    let apps: Vec<_> = ['p', 'q', 'r'].into_iter().take(rng.usize(1..=3)).map(|name| app(rng, name)).collect();
+    let apps: Vec<_> = ['p', 'q', 'r'].into_iter().take(rng.usize(1..=3)).map(|name| app(rng, name, kind)).collect();
     let homes: Vec<Vec<_>> =
         apps.iter().map(|app| (0..app.replicas).map(|_| pick(rng, &['a', 'a', 'b', 'c'])).collect()).collect();
     let load = |node: char| -> u32 {

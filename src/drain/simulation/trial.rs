@@ -7,7 +7,7 @@ use fastrand::Rng;
 use itertools::Itertools;
 
 use super::oracle::{Oracle, Verdict};
-use super::scene::{self, Capacity};
+use super::scene::{self, Apps, Capacity};
 use super::view::{View, render_pod, timestamp};
 use super::world::{Pod, State, TICK, Time, World};
 use crate::drain::surge::{self, Undo};
@@ -51,10 +51,10 @@ fn refusal(by: Refuser) -> Answer {
 }
 
 impl Trial {
-    pub fn new(seed: u64, capacity: Capacity) -> Self {
+    pub fn new(seed: u64, capacity: Capacity, apps: Apps) -> Self {
         use plan::surge::Mode;
         let mut rng = Rng::with_seed(seed);
-        let (mut world, targets) = scene::random(&mut rng, capacity);
+        let (mut world, targets) = scene::random(&mut rng, capacity, apps);
         let mut view = View::of(&mut world);
         view.longest_lag = [0, 300, 1500][rng.usize(..3)];
         let surge = [Mode::AgainstOutage, Mode::AgainstOutage, Mode::Always, Mode::Never][rng.usize(..4)];
@@ -242,6 +242,9 @@ impl Trial {
                 };
                 self.note(format!("{} {} {outcome:?}", seen.metadata.name, <&str>::from(request)));
                 let changed = self.world.pod(uid).filter(|_| !matches!(request, Request::Evict(_))).cloned();
+                if matches!(request, Request::HandBack) && changed.as_ref().is_some_and(|pod| pod.release.is_some()) {
+                    return (Answer::Failed("it is left serving".into()), None);
+                }
                 outcome.map_or_else(|by| (refusal(by), None), |()| (Answer::Done, changed))
             }
         }

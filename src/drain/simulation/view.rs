@@ -12,7 +12,7 @@ use crate::fixtures::{Cluster, noon};
 use crate::snapshot::{self, Snapshot};
 use crate::stored::{PodRecord, Record, Stored};
 
-pub const GRACE_SECONDS: i64 = 5;
+const GRACE_SECONDS: i64 = 5;
 
 pub fn timestamp(time: Time) -> Timestamp {
     noon() + SignedDuration::from_millis(time)
@@ -40,6 +40,7 @@ fn pod_spec(app: &App) -> Value {
         "containers": [{"name": "main", "resources": {"requests": {"cpu": app.cpu}}, "readinessProbe": {}}],
         "priorityClassName": if app.is_critical { "system-cluster-critical" } else { "" },
         "terminationGracePeriodSeconds": GRACE_SECONDS,
+        "tolerations": app.tolerates_cordon.then(|| json!([{"operator": "Exists"}])),
     })
 }
 
@@ -51,6 +52,9 @@ pub fn render_pod(app: &App, pod: &Pod) -> snapshot::Pod {
     metadata["labels"] = json!({"app": name});
     metadata["ownerReferences"] = match &pod.release {
         _ if app.is_stateful() => reference("StatefulSet", &name, true),
+        _ if app.owner == Owner::Operator => {
+            json!([{"apiVersion": "example.com/v1", "kind": "Queue", "name": name, "uid": name, "controller": true}])
+        }
         Some(note) => {
             metadata["labels"]["safe-drain/released"] = json!("true");
             metadata["annotations"] = json!({"safe-drain/release": note});
@@ -191,6 +195,7 @@ impl View {
                 spec["podManagementPolicy"] = json!(if is_ordered { "OrderedReady" } else { "Parallel" });
                 return self.snapshot.stateful_sets.insert(owner(metadata(&name, 1), &spec));
             }
+            Owner::Operator => return,
             Owner::Recreate => json!({"type": "Recreate"}),
             Owner::Rolling { max_surge, max_unavailable } => {
                 json!({"rollingUpdate": {"maxSurge": max_surge, "maxUnavailable": max_unavailable}})

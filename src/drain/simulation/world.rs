@@ -17,9 +17,16 @@ pub struct Node {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
-    Rolling { max_surge: u32, max_unavailable: u32 },
+    Rolling {
+        max_surge: u32,
+        max_unavailable: u32,
+    },
     Recreate,
-    StatefulSet { is_ordered: bool },
+    StatefulSet {
+        is_ordered: bool,
+    },
+    /// A custom resource, whose scale and template cannot be read.
+    Operator,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -64,6 +71,7 @@ pub struct App {
     pub min_ready_seconds: u32,
     pub is_critical: bool,
     pub has_service: bool,
+    pub tolerates_cordon: bool,
     pub pdb: Option<Pdb>,
     /// How long its controller takes to create or delete a pod.
     pub reaction: Time,
@@ -270,7 +278,8 @@ impl World {
                 self.pods.iter().filter(|it| it.node == Some(node.name)).map(|it| self.apps[it.app].cpu).sum();
             Some((node.cpu.checked_sub(taken + app.cpu)? * 1000 / node.cpu, node.name))
         };
-        let fitting: Vec<_> = self.nodes.iter().filter(|node| !node.is_cordoned).filter_map(free).collect();
+        let fitting: Vec<_> =
+            self.nodes.iter().filter(|node| !node.is_cordoned || app.tolerates_cordon).filter_map(free).collect();
         let until = self.now + app.start + rng.i64(0..=app.start);
         match if self.is_capricious { rng.choice(fitting) } else { fitting.into_iter().max() } {
             Some((_, name)) => {
