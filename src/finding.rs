@@ -299,11 +299,6 @@ impl Finding {
         subject.cloned().unwrap_or_else(|| self.message.as_str().into())
     }
 
-    /// Whether both are about the same thing, whatever they say of it.
-    pub fn is_same(&self, other: &Self) -> bool {
-        self.code == other.code && self.identity() == other.identity()
-    }
-
     /// For a progress line.
     pub fn brief(&self) -> String {
         format!("{}: {}", self.code, self.message)
@@ -311,7 +306,7 @@ impl Finding {
 
     /// Adds it to a list, in place of an older finding of the same thing.
     pub fn put_in(self, findings: &mut Vec<Self>) {
-        findings.retain(|known| !known.is_same(&self));
+        findings.retain(|known| known.code != self.code || known.identity() != self.identity());
         findings.push(self);
     }
 

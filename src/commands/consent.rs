@@ -1,5 +1,6 @@
 //! The conversation: show the plan, put each blocker to the user, and ask whether to proceed.
 
+use std::collections::HashSet;
 use std::io;
 use std::sync::Arc;
 
@@ -71,27 +72,20 @@ async fn converse(run: &mut Run<'_>, agreed: &mut Agreed) -> Result<(), Stop> {
 
 /// An answer can clear other blockers or raise new ones, so each is followed by a new plan.
 async fn settle_blockers(run: &mut Run<'_>, agreed: &mut Agreed) -> Result<(), Stop> {
-    let mut shown = run.account.plan.findings.clone();
+    let key = |finding: &Finding| (finding.code, finding.severity, finding.identity());
+    let mut shown: HashSet<_> = run.account.plan.findings.iter().map(key).collect();
     loop {
-        let findings = &run.account.plan.findings;
-        let new = findings.iter().filter(|it| !it.allowed && !it.is_open() && !shown.iter().any(|old| old.is_same(it)));
-        let new = new.filter(|finding| finding.severity == Severity::Warning).cloned().collect_vec();
+        let plan = &run.account.plan;
+        let matters = |finding: &&Finding| !finding.allowed && finding.severity != Severity::Info;
+        let new = plan.findings.iter().filter(matters).filter(|it| shown.insert(key(it))).cloned().collect_vec();
         if !new.is_empty() {
-            run.ui.aside(|layout| output::plan::render_findings(layout, &new, run.account.plan.nodes.len() > 1));
-            shown.extend(new);
+            run.ui.aside(|layout| output::plan::render_findings(layout, &new, plan.nodes.len() > 1));
         }
-        let open = findings.iter().filter(|finding| finding.is_open()).cloned().min_set_by_key(|finding| finding.code);
-        let unseen =
-            open.iter().filter(|it| !shown.iter().any(|old| old.is_open() && old.is_same(it))).cloned().collect_vec();
+        let open = plan.findings.iter().filter(|finding| finding.is_open()).cloned().min_set_by_key(|it| it.code);
         let open = open.iter().collect_vec();
         if open.is_empty() {
             return Ok(());
         }
-        // A question has space for only so much, and consent covers only what was shown.
-        if !unseen.is_empty() && question(run, &open).groups().len() > 1 {
-            run.ui.aside(|layout| output::plan::render_findings(layout, &unseen, run.account.plan.nodes.len() > 1));
-        }
-        shown.extend(unseen);
         match ask(run, &open).await? {
             Answer::OneByOne => {
                 for group in question(run, &open).groups() {

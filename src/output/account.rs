@@ -113,6 +113,14 @@ impl Account {
         all.sorted_by_key(|finding| (finding.severity, finding.allowed, finding.code)).collect()
     }
 
+    /// The same, less what leaving a pod has cleared, which would read as a loss that was accepted.
+    pub fn findings_that_stand(&self) -> Vec<Cow<'_, Finding>> {
+        let left = self.plan.pods.iter().filter(|entry| entry.stops_with_node());
+        let left: HashSet<_> = left.map(|entry| entry.pod.uid()).collect();
+        let is_cleared = |it: &Finding| it.allowed && !it.code.survives_leaving() && left.contains(&it.identity());
+        self.findings().into_iter().filter(|finding| !is_cleared(finding)).collect()
+    }
+
     /// For each node, its outcome where it has one, and otherwise what its plan says.
     pub fn verdicts(&self, overall: Verdict) -> BTreeMap<&Str, Verdict> {
         let open = self.plan.findings.iter().chain(&self.standing).filter(|finding| finding.is_open());

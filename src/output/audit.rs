@@ -9,7 +9,7 @@ use super::{Account, Layout, Verdict, findings, plan, schedule, status};
 const SHORT: usize = 60;
 
 pub fn render(layout: &Layout, account: &Account) -> String {
-    let findings = account.findings();
+    let findings = account.findings_that_stand();
     let open = findings::without_covered_scratch(findings.iter().map(AsRef::as_ref).filter(|it| it.is_open()));
     let open = open.into_iter().into_group_map_by(|finding| finding.node.as_ref());
     let moving = account.plan.pods.iter().filter(|entry| entry.moves()).counts_by(|entry| entry.pod.node());

@@ -31,7 +31,7 @@ pub fn by_workload<'a>(findings: &[&'a Finding]) -> Vec<Group<'a>> {
         |finding: &&'a Finding| finding.pod.as_ref().map(|pod| &pod.workload).ok_or((&finding.node, &finding.message));
     let groups = findings.iter().copied().into_group_map_by(key).into_iter();
     let weight = |group: &Group<'_>| group.iter().flat_map(|finding| &finding.volumes).map(|it| it.weight).max();
-    groups.sorted_by_key(|(key, group)| (Reverse(weight(group)), *key)).map(|(_, group)| group).collect()
+    groups.sorted_by_cached_key(|(key, group)| (Reverse(weight(group)), *key)).map(|(_, group)| group).collect()
 }
 
 /// Accepting or leaving a pod's `local-storage` settles its scratch too, so that needs no mention.

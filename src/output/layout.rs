@@ -139,7 +139,12 @@ fn continued(command: &str, indent: &str, width: usize) -> String {
         // A flag goes to the next line with its value.
         let value = words.get(at + 1).filter(|next| word.starts_with("--") && !next.starts_with('-'));
         let continuation = if at + 1 + usize::from(value.is_some()) < words.len() { " \\".len() } else { 0 };
-        if at > 0 && column + 1 + size_of(word) + value.map_or(0, |value| 1 + size_of(value)) + continuation > width {
+        // A break before a value that fits no line gains nothing.
+        let stays = size_of(word) > width && words[..at].last().is_some_and(|flag| flag.starts_with("--"));
+        if at > 0
+            && !stays
+            && column + 1 + size_of(word) + value.map_or(0, |value| 1 + size_of(value)) + continuation > width
+        {
             let own = size_of(word) + if at + 1 < words.len() { " \\".len() } else { 0 };
             column = (indent.len() + 2).min(width.saturating_sub(own));
             text += &format!(" \\\n{}", " ".repeat(column));
@@ -167,6 +172,7 @@ mod tests {
 
     #[test]
     fn a_flag_stays_with_its_value() {
+        assert_eq!(continued("--allow outage=shop/deployment/web", "", 20), "--allow outage=shop/deployment/web");
         assert_eq!(
             continued("--yes --allow outage --allow degraded", "", 32),
             "--yes --allow outage \\\n  --allow degraded"

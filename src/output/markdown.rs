@@ -27,7 +27,7 @@ pub fn render(account: &Account, options: &Options, verdict: Verdict) -> String 
     let status =
         account.overview.iter().flat_map(|overview| status::sections(&Layout::plain(100, usize::MAX), overview));
     blocks.extend(status.map(|block| textwrap::indent(&block, "    ")));
-    let findings = account.findings();
+    let findings = account.findings_that_stand();
     let findings = findings.iter().map(AsRef::as_ref);
     let mut findings = findings.into_group_map_by(|it: &&Finding| it.pod_key().map(|key| &key.namespace));
     blocks.extend(findings.remove(&None).and_then(|general| findings_table(&general)));

@@ -32,7 +32,7 @@ pub fn render(layout: &Layout, account: &Account, roll: Option<&Roll>) -> String
     opening.push(field(layout, label, nodes.as_deref().unwrap_or("none")));
     opening.extend(roll.map(|roll| field(layout, "Command", &roll.command.iter().map(|word| quoted(word)).join(" "))));
     let mut blocks = vec![opening.join("\n")];
-    blocks.extend(findings::sections(layout, &account.findings(), plan.nodes.len() > 1));
+    blocks.extend(findings::sections(layout, &account.findings_that_stand(), plan.nodes.len() > 1));
     blocks.extend(plan.schedule.as_ref().and_then(|it| schedule::render(layout, it)));
     if !plan.pods.is_empty() {
         // A blank line on each side of the table, and the last line.

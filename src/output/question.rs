@@ -1,5 +1,7 @@
 //! What the conversation says. Each question comes with its evidence, and the two fit one screen.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 
 use super::findings::{Block, by_workload, subject};
@@ -98,8 +100,7 @@ pub fn stakes(plan: &Plan, is_roll: bool) -> String {
         false if plan.changes_anything() => format!("This cordons {nodes} and moves {moves}."),
         false => format!("This finishes the drain of {nodes}."),
     };
-    let moving: std::collections::HashSet<_> =
-        plan.pods.iter().filter(|it| it.moves()).map(|it| it.pod.uid()).collect();
+    let moving: HashSet<_> = plan.pods.iter().filter(|it| it.moves()).map(|it| it.pod.uid()).collect();
     let cost = |(code, lead): (Code, &str)| {
         let pods = plan.findings.iter().filter(|finding| finding.code == code).flat_map(|finding| &finding.pod);
         let pods = pods.filter(|pod| code == Code::Outage || moving.contains(&pod.uid));

@@ -75,6 +75,12 @@ fn what_is_accepted_is_one_line() {
 }
 
 #[test]
+fn the_data_of_a_pod_that_is_left_does_not_read_as_given_up() {
+    let screen = plan_screen(&Layout::plain(80, 24), "c --leave local-storage");
+    assert!(screen.contains("left on request") && !screen.contains("ACCEPTED"), "{screen}");
+}
+
+#[test]
 fn a_node_that_dies_still_shows_its_blockers() {
     let screen = plan_screen(&Layout::plain(80, 24), "a --node-dies-in 2m");
     assert!(screen.contains("/var/lib/grafana") && screen.contains("minAvailable 2"), "{screen}");

@@ -47,7 +47,9 @@ fn long_names_are_never_split_and_overflow_only_on_their_own() {
         .replace("ledger", &"l".repeat(52));
     for ran in [plan(&long, ""), plan(&long, "-o wide"), run("--audit --from-file -", &long)] {
         assert_eq!(ran.code, 3);
-        let fits = |line: &str| line.chars().count() <= 80 || line.split_whitespace().count() == 1;
+        let fits = |line: &str| {
+            line.chars().count() <= 80 || line.split_whitespace().filter(|word| !word.starts_with("--")).count() <= 1
+        };
         assert!(ran.stdout.lines().all(fits), "{}", ran.stdout);
         assert!(ran.stdout.contains(&format!("local-storage={}/deployment/{}", "s".repeat(63), "g".repeat(52))));
     }
