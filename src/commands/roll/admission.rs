@@ -69,8 +69,7 @@ impl Rolling<'_> {
         if let Some(window) = self.roll.window.filter(|window| self.began.elapsed() >= *window) {
             self.admissions.close();
             let (window, rest) = (span(window), count(self.to_come.len(), "node"));
-            let closed = Stop::Incomplete(format!("the --window of {window} has closed, with {rest} still to come"));
-            return if self.out().is_empty() { Err(closed) } else { Ok(()) };
+            return Err(Stop::Incomplete(format!("the --window of {window} has closed, with {rest} still to come")));
         }
         let cleared = match self.admissions.gate.as_mut().map(FutureExt::now_or_never) {
             Some(None) => return Ok(()),

@@ -54,6 +54,10 @@ struct Rolling<'r> {
     services: JoinSet<Finished>,
     workshop: Arc<Workshop>,
     admissions: Admissions,
+    /// Why no further node will start.
+    halt: Option<Stop>,
+    /// Some node has failed, so the drains of the others are only cut short.
+    has_culprit: bool,
     began: Instant,
     has_changed: bool,
     has_drained: bool,
@@ -81,6 +85,8 @@ pub async fn run(run: &mut Run<'_>, roll: &Roll) -> Result<Verdict, Stop> {
         workshop: Arc::new(Workshop::new(run, roll, &id)),
         id,
         admissions: Admissions::default(),
+        halt: None,
+        has_culprit: false,
         began: Instant::now(),
         has_changed: false,
         has_drained: false,
@@ -103,7 +109,16 @@ impl Rolling<'_> {
             while let Some(finished) = self.services.try_join_next() {
                 self.take_back(run, finished?).await?;
             }
-            self.admit(run).await?;
+            // What keeps further nodes out of the window is no reason to cut short those that are in it.
+            if self.halt.is_none() {
+                self.halt = self.admit(run).await.err();
+            }
+            let is_fatal = |stop: &mut Stop| {
+                matches!(stop, Stop::Error(_)) || (self.draining.is_empty() && self.services.is_empty())
+            };
+            if let Some(stop) = self.halt.take_if(is_fatal) {
+                return Err(stop);
+            }
             if self.draining.is_empty() {
                 if self.services.is_empty() && self.to_come.is_empty() {
                     return Ok(());
@@ -154,6 +169,7 @@ impl Rolling<'_> {
     /// Starts the command of each node that is drained. The claims go on while the lock is still held.
     async fn hand_over(&mut self, run: &mut Run<'_>, ended: Vec<(Str, Ending)>) -> Result<(), Stop> {
         if let Some(stop) = self.driver.failure(run, &ended) {
+            self.has_culprit = true;
             self.failed
                 .extend(ended.into_iter().filter(|(_, ending)| *ending != Ending::Drained).map(|(name, _)| name));
             return Err(stop);
@@ -209,6 +225,7 @@ impl Rolling<'_> {
             None => self.failed.push(name.clone()),
         }
         let Some(stop) = failure else { return Ok(()) };
+        self.has_culprit = true;
         run.account.waiting.extend(self.workshop.take_waiting(&name));
         run.account.nodes.entry(name.clone()).and_modify(|node| node.verdict = stop.verdict().after(true));
         if returned.is_none() {
@@ -226,7 +243,7 @@ impl Rolling<'_> {
         self.workshop.stopping.cancel();
         run.ui.clear_status();
         run.account.waiting.extend(self.admissions.pause.waiting());
-        let is_bystander = |name: &Str| !self.failed.is_empty() && !self.failed.contains(name);
+        let is_bystander = |name: &Str| self.has_culprit && !self.failed.contains(name);
         let (stop, kept) = self.driver.abandon(run, stop.after(self.has_drained), is_bystander).await;
         self.failed.retain(|name| !self.draining.contains_key(name));
         self.failed.extend(kept);
