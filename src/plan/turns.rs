@@ -111,3 +111,45 @@ impl Claims {
         if elapsed(seen.1, now) < ATTENDANCE { seen.2 } else { Attendance::Nobody }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{Cluster, noon};
+    use crate::stored::Stored;
+
+    fn out(record: &Record) -> String {
+        format!(
+            "metadata: {{annotations: {{safe-drain/record: '{}'}}}}, spec: {{unschedulable: true}}",
+            record.encode()
+        )
+    }
+
+    fn at(second: u64) -> Timestamp {
+        noon() + Duration::from_secs(second)
+    }
+
+    #[test]
+    fn nodes_that_others_drained_count_against_the_limit() {
+        let nodes = Cluster::of("bc").node("a", &out(&Record::default())).0.nodes;
+        let [a, b, c] = ["a", "b", "c"].map(|name| [Str::from(name)]);
+        assert!(check(&nodes, &b, Some(1)).is_err_and(|obstacle| obstacle.ends_with(": a")));
+        assert!(check(&nodes, &b, Some(2)).and(check(&nodes, &b, None)).and(check(&nodes, &a, Some(1))).is_ok());
+        let rest = [b, c].concat();
+        assert!(check(&nodes, &rest, Some(2)).is_err() && check_roll(&nodes, &rest, &rest, Some(2)).is_ok());
+        assert!(check_roll(&nodes, &rest, &rest, Some(1)).is_err());
+    }
+
+    #[test]
+    fn a_claim_lasts_by_how_long_it_is_seen_unchanged_whatever_time_it_names() {
+        // The claimant's clock is a minute behind.
+        let (mut claims, now) = (Claims::default(), |second| at(60 + second));
+        let mut see = |until, second| {
+            let record = Record { attended_until: Some(at(until)), ..Record::default() };
+            let nodes = Cluster::of("").node("a", &out(&record)).0.nodes;
+            claims.observe(nodes.named("a").unwrap(), now(second))
+        };
+        use Attendance::*;
+        assert_eq!([see(12, 0), see(15, 3), see(15, 14), see(15, 15)], [Unknown, Renewed, Renewed, Nobody]);
+    }
+}
