@@ -300,7 +300,9 @@ impl<'a> Pass<'a> {
             Err(refusal) => Decision::Wait(Wait::CannotSurge(refusal)),
             // The counts in the note must include every earlier release, so those of one workload go one by one.
             Ok(_) if self.asking.contains(&pod.plan.workload) => Decision::Wait(Wait::Ledger(Reason::Turn)),
-            Ok(note) => self.unless_refused(pod, Request::Release(self.eviction(pod), pod.plan.workload.clone(), note)),
+            Ok(note) => {
+                self.unless_refused(pod, Request::Release(self.eviction(pod), pod.plan.workload.clone(), note.into()))
+            }
         }
     }
 

@@ -19,7 +19,7 @@ pub enum Command {
 pub enum Request {
     SaveManifest,
     /// After a dry run of the eviction, to hear from webhooks before a surge changes anything.
-    Release(Eviction, WorkloadId, Release),
+    Release(Eviction, WorkloadId, Box<Release>),
     /// After a dry run of the eviction, unless the mark is only being renewed.
     LeaveServices(Option<Eviction>),
     ReturnToServices,

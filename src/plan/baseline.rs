@@ -20,8 +20,6 @@ pub struct Baseline {
     pub pending_anyway: u32,
     /// By consent, pods that were down before do not count against its pace.
     pub is_excused: bool,
-    /// They do count, and leave it no pod to spare.
-    pub is_degraded: bool,
     /// What the plan has shown that it will suffer.
     pub foreseen: Option<Harm>,
     /// Some of its pods are down until the node is back, and for no other reason.

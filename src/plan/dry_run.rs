@@ -97,8 +97,6 @@ fn report_workloads(
         if is_stalled || inputs.settings.policy.accepts(Code::Degraded, &entry.subject()) {
             baseline.is_excused = true;
             baseline.had = baseline.had.min(obstacle.available + baseline.stranded);
-        } else {
-            baseline.is_degraded = !with_operator.contains(*id);
         }
     }
     harmed

@@ -19,7 +19,7 @@ fn a_reused_control_plane_is_empty() {
         namespace("other"),
         job("other/batch"),
         deployment("web", 2).slow_to_stop(),
-        budget("web").max_unavailable(0),
+        pdb("web").max_unavailable(0),
         pod("held", "node-a").metadata(json!({"finalizers": ["example.com/hold"]})),
     ]));
     let lab = Lab::new();

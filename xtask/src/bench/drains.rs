@@ -23,7 +23,7 @@ pub fn roll(bench: &Bench, nodes: usize) -> Result<()> {
     const LOOP: &str = "for node in $(kubectl get nodes -o name); do kubectl drain $node; kubectl uncordon $node; done";
     let scene = |lab: &Lab| {
         lab.add(pool("old", nodes));
-        lab.add(apps(nodes).flat_map(|app| [deployment(&app, 5).starts_in(0.5), budget(&app).max_unavailable(1)]));
+        lab.add(apps(nodes).flat_map(|app| [deployment(&app, 5).starts_in(0.5), pdb(&app).max_unavailable(1)]));
     };
     let kubectl =
         time(KUBECTL_RUNS, scene, |lab| lab.program("sh").arg("-ec").arg(LOOP))?.print("a loop of kubectl drain");
@@ -60,15 +60,13 @@ pub fn full_node(lab: &Lab) {
 }
 
 pub fn tight_budget(lab: &Lab, start_seconds: f64) {
-    lab.add([node("node-a"), deployment("web", 8).starts_in(start_seconds), budget("web").max_unavailable(1)]);
+    lab.add([node("node-a"), deployment("web", 8).starts_in(start_seconds), pdb("web").max_unavailable(1)]);
     lab.add(["node-b", "node-c"].map(node));
 }
 
 pub fn retire_pool(lab: &Lab) {
     lab.add(pool("old", 6));
-    lab.add(
-        apps(30).flat_map(|app| [deployment(&app, 6).starts_in(1.0).stops_in(1.0), budget(&app).max_unavailable(2)]),
-    );
+    lab.add(apps(30).flat_map(|app| [deployment(&app, 6).starts_in(1.0).stops_in(1.0), pdb(&app).max_unavailable(2)]));
     lab.add(pool("new", 6));
 }
 

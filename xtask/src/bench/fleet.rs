@@ -74,7 +74,7 @@ impl Fleet {
             lab.patch_status(Kind::Pod, &pod.id(), running);
         }
         if self.shape == Shape::ManyBudgets {
-            lab.create(budget(&id).max_unavailable(1));
+            lab.create(pdb(&id).max_unavailable(1));
             let open = json!({
                 "observedGeneration": 1,
                 "expectedPods": REPLICAS,

@@ -25,7 +25,7 @@ pub fn large(bench: &Bench, nodes: usize, shape: Shape) -> Result<()> {
 pub fn small(bench: &Bench) -> Result<()> {
     let lab = Lab::start()?;
     lab.add([node("node-a"), daemon_set("agent")]);
-    lab.add(apps(10).flat_map(|app| [deployment(&app, 3), budget(&app).max_unavailable(1)]));
+    lab.add(apps(10).flat_map(|app| [deployment(&app, 3), pdb(&app).max_unavailable(1)]));
     lab.add(["node-b", "node-c"].map(node));
     let far = lab.slow_link(Duration::from_millis(100));
     for (distance, kubeconfig) in [("on loopback", &*lab.kubeconfig(User::Operator)), ("100 ms away", far.kubeconfig())]

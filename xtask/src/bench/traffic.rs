@@ -75,7 +75,7 @@ fn deploy(lab: &RealLab, shape: Shape, server: Server) -> Vec<Object> {
     };
     let kind = workload.kind();
     let mut objects = vec![workload.serving(server), http_service(APP)];
-    objects.extend(matches!(shape, Shape::UnderPdb).then(|| budget(APP).max_unavailable(1)));
+    objects.extend(matches!(shape, Shape::UnderPdb).then(|| pdb(APP).max_unavailable(1)));
     lab.add_on(&["node-a"], objects.clone());
     lab.placing_on(&["node-b", "node-c"], || lab.patch(kind, APP, json!({"spec": {"replicas": replicas}})));
     objects

@@ -16,7 +16,7 @@ fn surging_a_single_replica_fails_no_request() {
 #[test]
 fn moving_replicas_under_a_pdb_fails_no_request() {
     let Some(lab) = RealLab::or_skip(ProxyMode::Nftables) else { return };
-    lab.add_on(&["node-a"], budgeted_web(3));
+    lab.add_on(&["node-a"], paced_web(3));
     let load = lab.load("web");
     lab.drain("node-a").exits(Exit::Done);
     assert_none_failed(load);
@@ -27,7 +27,7 @@ fn moving_replicas_under_a_pdb_fails_no_request() {
 #[test]
 fn the_kubelet_heals_a_marked_pod_after_the_plugin_is_killed() {
     let Some(lab) = RealLab::or_skip(ProxyMode::Iptables) else { return };
-    lab.add_on(&["node-a"], budgeted_web(2));
+    lab.add_on(&["node-a"], paced_web(2));
     let load = lab.load("web");
     let mut run = lab.drain("node-a --traffic-delay 8s").start();
     run.await_until("a pod is marked", || lab.history().fewest_ready("web") == 1);
@@ -42,7 +42,7 @@ fn the_kubelet_heals_a_marked_pod_after_the_plugin_is_killed() {
 fn a_roll_through_reboots_fails_no_request_and_awaits_each_daemon() {
     let Some(lab) = RealLab::or_skip(ProxyMode::Iptables) else { return };
     let agent = daemon_set("agent").serving(Server { start_seconds: 5, ..Server::GRACEFUL });
-    lab.add_on(&NODES, budgeted_web(2).into_iter().chain([agent]));
+    lab.add_on(&NODES, paced_web(2).into_iter().chain([agent]));
     let load = lab.load("web");
     let mut roll =
         lab.drain(&NODES.join(" ")).args("--wait-for-reboot --").args(&lab.command(NodeAction::Reboot)).start();
@@ -56,8 +56,8 @@ fn a_roll_through_reboots_fails_no_request_and_awaits_each_daemon() {
     assert_none_failed(load);
 }
 
-fn budgeted_web(replicas: usize) -> [Object; 3] {
-    [deployment("web", replicas).serving(Server::GRACEFUL), http_service("web"), budget("web").max_unavailable(1)]
+fn paced_web(replicas: usize) -> [Object; 3] {
+    [deployment("web", replicas).serving(Server::GRACEFUL), http_service("web"), pdb("web").max_unavailable(1)]
 }
 
 #[track_caller]

@@ -36,8 +36,6 @@ pub fn pdb(id: &str) -> Object {
     pdb.selecting(&app)
 }
 
-pub use self::pdb as budget;
-
 /// A headless Service for the app of the same name.
 pub fn service(id: &str) -> Object {
     let service = object(Kind::Service, id);
