@@ -22,6 +22,9 @@ use crate::stored::{Record, Stored};
 use crate::text::{count, some_of};
 
 const BACK: &str = "back in service";
+const IN_SERVICE: &str = "back in its Services";
+/// Only a courtesy to the next plan, so it must leave time for the rest of the cleaning up.
+const TIME_FOR_ADOPTION: Duration = Duration::from_millis(700);
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 pub async fn run(run: &mut Run<'_>) -> Result<Verdict, Stop> {
@@ -116,7 +119,11 @@ pub async fn pods(run: &mut Run<'_>, names: &[Str]) -> bool {
     for (pod, result) in marked.iter().zip(join_all(marked.iter().map(|pod| pods::return_to_services(api, pod))).await)
     {
         match result {
-            Ok(_) => ui.event(&Event::on_pod(EventKind::ReturnedToServices, pod, "back in its Services")),
+            Ok(_) => {
+                ui.event(&Event::on_pod(EventKind::ReturnedToServices, pod, IN_SERVICE));
+                let results = run.account.results.iter_mut().filter(|result| result.entry.pod.uid() == pod.uid());
+                results.flat_map(|result| &mut result.waiting_on).for_each(|reason| *reason = IN_SERVICE.into());
+            }
             Err(error) => {
                 remains(pod.node(), Some(pod), format!("out of its Services until its kubelet next looks: {error}"))
             }
@@ -149,9 +156,6 @@ pub async fn pods(run: &mut Run<'_>, names: &[Str]) -> bool {
     let _ = tokio::time::timeout(TIME_FOR_ADOPTION, undo::await_adoption(&run.api, handed_back)).await;
     are_all_back
 }
-
-/// Only a courtesy to the next plan, so it must leave time for the rest of the cleaning up.
-const TIME_FOR_ADOPTION: Duration = Duration::from_millis(700);
 
 /// Puts back nodes that this run has been draining.
 pub async fn nodes(run: &mut Run<'_>, names: &[Str]) -> anyhow::Result<()> {

@@ -143,7 +143,7 @@ mod tests {
     #[test]
     fn a_claim_lasts_by_how_long_it_is_seen_unchanged_whatever_time_it_names() {
         // The claimant's clock is a minute behind.
-        let (mut claims, now) = (Claims::default(), |second| at(60 + second));
+        let (mut claims, now) = (Claims::default(), |second: u64| at(60 + second));
         let mut see = |until, second| {
             let record = Record { attended_until: Some(at(until)), ..Record::default() };
             let nodes = Cluster::of("").node("a", &out(&record)).0.nodes;

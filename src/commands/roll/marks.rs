@@ -61,9 +61,7 @@ impl Rolling<'_> {
                 Some(old) => nodes::mark(api, node, &Serviced { roll: self.id.clone(), failure: None, ..old }).await,
                 None => nodes::unmark(api, node).await,
             };
-            try_join_all(named(all, &self.targets).map(|node| adopt(node)))
-                .await
-                .context("cannot renew the roll's marks")?;
+            try_join_all(named(all, &self.targets).map(adopt)).await.context("cannot renew the roll's marks")?;
         }
         let tainting = try_join_all(named(all, &self.to_come).map(|node| nodes::set_pending(api, node, true)));
         tainting.await.map(drop).context("cannot taint the nodes to come")
