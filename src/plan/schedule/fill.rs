@@ -3,19 +3,21 @@
 //! A trial costs as much as the window holds pods. So nodes are tried in batches, and the number of trials has a
 //! bound that does not grow with the cluster: planning a whole roll stays linear.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use super::Bound;
 use super::trial::Trial;
 use crate::snapshot::Str;
 
 const MOST_REFUSALS: usize = 32;
+/// The reserve depends on where a node is more than on its pods, so after this many a zone is not tried further.
+const MOST_SHORT_OF_RESERVE: usize = 2;
 /// A batch that would widen the window by less than this part is not worth a trial.
 const FINEST_PART: usize = 16;
 
 /// Adds candidates, in order, until `most` are chosen. Returns what stopped it short of that.
 pub fn fill(trial: &mut Trial<'_, '_>, candidates: &[&Str], most: usize) -> Option<Bound> {
-    let mut search = Search { most, refusals: 0, bound: None };
+    let mut search = Search { most, refusals: 0, short_of_reserve: HashMap::new(), bound: None };
     // While a node that is down has to wait, it still counts, so no other may pass it.
     let (down, up) = candidates.split_at(candidates.iter().take_while(|name| trial.counts_already(name)).count());
     let wanted = trial.chosen().len() + down.len();
@@ -31,6 +33,8 @@ pub fn fill(trial: &mut Trial<'_, '_>, candidates: &[&Str], most: usize) -> Opti
 struct Search {
     most: usize,
     refusals: usize,
+    /// By zone, the single nodes that were refused for it.
+    short_of_reserve: HashMap<Option<Str>, usize>,
     bound: Option<Bound>,
 }
 
@@ -44,6 +48,9 @@ impl Search {
             while batch.len() < size.min(self.most.saturating_sub(trial.chosen().len()))
                 && let Some(name) = line.pop_front()
             {
+                if self.short_of_reserve.get(&trial.zone_of(name)) >= Some(&MOST_SHORT_OF_RESERVE) {
+                    continue;
+                }
                 // One that only the batch rules out may do after all, if the batch is refused.
                 match trial.rules_out(name, &batch) {
                     Some(reason) => {
@@ -65,7 +72,9 @@ impl Search {
             if is_pinned_down {
                 aside.extend(blamed);
                 batch = rest;
-            } else if batch.len() == 1 {
+            } else if let [name] = batch[..] {
+                *self.short_of_reserve.entry(trial.zone_of(name)).or_default() +=
+                    usize::from(refusal.bound == Bound::Reserve);
                 batch.clear();
             } else {
                 (size, is_growing) = (batch.len() / 2, false);

@@ -59,6 +59,10 @@ impl<'s, 'a> Trial<'s, 'a> {
         (self.chosen, self.plan)
     }
 
+    pub fn zone_of(&self, name: &str) -> Option<Str> {
+        self.schedule.zone_of(name).cloned()
+    }
+
     pub fn counts_already(&self, name: &str) -> bool {
         self.schedule.limit.is_some()
             && self.planner.inputs.snapshot.nodes.named(name).is_some_and(|node| is_down(node))
@@ -212,9 +216,10 @@ impl<'s, 'a> Trial<'s, 'a> {
         if self.on_their_way(plan).next().is_none() {
             return Ok(());
         }
-        let before =
-            self.misfits(&self.plan, None).len() + without_a_place(plan).saturating_sub(without_a_place(&self.plan));
-        match self.misfits(plan, None).get(before) {
+        let misfits = self.misfits(plan, None);
+        let anyway =
+            || self.misfits(&self.plan, None).len() + without_a_place(plan).saturating_sub(without_a_place(&self.plan));
+        match misfits.last().filter(|_| misfits.len() > anyway()) {
             Some(pod) => Err(Bound::Capacity(Some(self.planner.inputs.snapshot.workload_of(pod)))),
             None => Ok(()),
         }
