@@ -17,7 +17,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::turns::{self, Limit};
-use super::{Inputs, Plan, Planner};
+use super::{Inputs, Plan, Planner, PodPlan};
 use crate::snapshot::{Node, Str, WorkloadId};
 use crate::stored::Record;
 use harm::Foreseen;
@@ -90,9 +90,12 @@ impl fmt::Display for Caveat {
 /// The plan of a whole roll: each node's own findings, and its step. A percentage is of `total`.
 pub fn plan(inputs: Inputs<'_>, to_do: &[Str], limit: &Limit, total: usize) -> Plan {
     let planner = Planner::new(inputs);
-    let nodes = in_order(to_do.iter().filter_map(|name| inputs.snapshot.nodes.named(name)).map(AsRef::as_ref));
+    let mut nodes = in_order(to_do.iter().filter_map(|name| inputs.snapshot.nodes.named(name)).map(AsRef::as_ref));
     let alone = |node: &&Node| Plan { workloads: BTreeMap::new(), ..planner.judge(&[node.name().clone()]) };
     let mut plan = planner.join(nodes.par_iter().map(alone).collect());
+    if *limit == Limit::Auto {
+        put_easy_nodes_first(&mut nodes, &plan);
+    }
     let target = |(position, node): (usize, &&Node)| {
         let (zone, is_control_plane) = (node.zone().map(Str::from), node.is_control_plane());
         (node.name().clone(), Target { position, zone, is_control_plane })
@@ -130,6 +133,27 @@ fn in_order<'a>(nodes: impl Iterator<Item = &'a Node>) -> Vec<&'a Node> {
         (!is_down(node), Some(node.zone()) != first_zone, node.zone(), !node.spec.unschedulable)
     });
     nodes
+}
+
+/// A wide window fills the other nodes, and a pod with few places would find none. So the nodes that hold no
+/// such pod go first, from each zone in turn. They come back empty, and leave every zone capacity for the rest.
+fn put_easy_nodes_first(nodes: &mut [&Node], plan: &Plan) {
+    let has_few_places = |entry: &&PodPlan| {
+        let (pod, spec) = (&entry.pod, &entry.pod.spec);
+        let is_bound = !spec.pod_affinity().is_empty()
+            || !spec.pod_anti_affinity().is_empty()
+            || pod.claim_names().next().is_some();
+        harm::waits_for_node(entry) || (entry.moves() && is_bound)
+    };
+    let hard: HashSet<_> = plan.pods.iter().filter(has_few_places).map(|entry| entry.pod.node()).collect();
+    let mut taken = HashMap::<_, usize>::new();
+    let turn = |&node: &&Node| match () {
+        () if is_down(node) => 0,
+        () if hard.contains(node.name()) => usize::MAX,
+        () => *taken.entry(node.zone().map(Str::from)).and_modify(|turn| *turn += 1).or_insert(1),
+    };
+    let turns: HashMap<_, _> = nodes.iter().map(|node| node.name().clone()).zip(nodes.iter().map(turn)).collect();
+    nodes.sort_by_cached_key(|node| turns.get(node.name()).copied());
 }
 
 impl Schedule {

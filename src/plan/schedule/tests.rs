@@ -85,7 +85,7 @@ fn nodes_whose_pods_wait_for_them_take_turns() {
             &confined("db", "abe"),
         )
     };
-    assert_eq!(steps(&schedule(&cluster().pdb("db", "maxUnavailable: 1"), "abcd", "2")), "ac bd");
+    assert_eq!(steps(&schedule(&cluster().pdb("db", "maxUnavailable: 1"), "a cd b", "2")), "ac bd");
     assert_eq!(steps(&schedule(&cluster(), "abcd", "2")), "ac bd");
 }
 
@@ -112,7 +112,7 @@ fn auto_proves_the_command_and_keeps_a_node_in_reserve() {
 #[test]
 fn auto_mixes_zones_unless_a_pod_waits() {
     let cluster = || zoned(zoned(Cluster::of("xyz"), "east", "ab"), "west", "cd");
-    assert_eq!(steps(&schedule(&cluster(), "abcd", "auto")), "a bcd");
+    assert_eq!(steps(&schedule(&cluster(), "abcd", "auto")), "a cbd");
     assert_eq!(
         steps(&schedule(&cluster().deployment("edge", "bx", &confined("edge", "bx")), "abcd", "auto")),
         "a b cd"

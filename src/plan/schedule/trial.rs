@@ -10,7 +10,7 @@ use crate::placement::{Placement, Request};
 use crate::plan::rules::capacity;
 use crate::plan::{Code, Finding, Plan, Planner, PodPlan, Replacement, Role, Severity, Stranded};
 use crate::snapshot::{Pod, Str};
-use crate::stored::Record;
+use crate::stored::{Awaited, Record};
 
 /// A window that is being filled.
 pub struct Trial<'s, 'a> {
@@ -194,7 +194,9 @@ impl<'s, 'a> Trial<'s, 'a> {
         let snapshot = self.planner.inputs.snapshot;
         let is_awaited = |name: &&Str| {
             let record = snapshot.nodes.named(name).and_then(|node| Record::in_force(node));
-            let has_stranded = record.is_some_and(|it| it.pods.replacements.iter().any(|it| it.stranded > 0));
+            // A pod that was recorded as stranded may have found a node since.
+            let is_short = |it: &Awaited| it.stranded > 0 && self.planner.census.workload(&it.workload).up() < it.ready;
+            let has_stranded = record.is_some_and(|it| it.pods.replacements.iter().any(is_short));
             let has_left =
                 || snapshot.pods.on_node(name).any(|pod| pod.is_live() && !pod.is_daemon() && !pod.is_mirror());
             has_stranded || (!self.draining.contains(name) && has_left())
