@@ -74,13 +74,13 @@ impl Search {
                 batch = rest;
             } else if let [name] = batch[..] {
                 *self.short_of_reserve.entry(trial.zone_of(name)).or_default() +=
-                    usize::from(refusal.bound == Bound::Reserve);
+                    usize::from(*refusal.bound == Bound::Reserve);
                 batch.clear();
             } else {
                 (size, is_growing) = (batch.len() / 2, false);
             }
             batch.into_iter().rev().for_each(|name| line.push_front(name));
-            (self.bound, self.refusals) = (Some(refusal.bound), self.refusals + 1);
+            (self.bound, self.refusals) = (Some(*refusal.bound), self.refusals + 1);
         }
         aside
     }

@@ -242,7 +242,8 @@ impl Schedule {
                 let mut trial = Trial::rehearsed(self, planner);
                 trial.force(first);
                 let refused = fill::fill(&mut trial, rest, most);
-                (trial.into_parts().0, refused)
+                let position = |name: &Str| self.targets.get(name).map(|target| target.position);
+                (trial.into_parts().0.into_iter().sorted_by_key(position).collect(), refused)
             } else {
                 (vec![first.clone()], None)
             };

@@ -115,7 +115,7 @@ fn auto_mixes_zones_unless_a_pod_waits() {
     assert_eq!(steps(&schedule(&cluster(), "abcd", "auto")), "a cbd");
     assert_eq!(
         steps(&schedule(&cluster().deployment("edge", "bx", &confined("edge", "bx")), "abcd", "auto")),
-        "a b cd"
+        "a cd b"
     );
 }
 

@@ -28,14 +28,14 @@ pub struct Trial<'s, 'a> {
 }
 
 pub struct Refusal {
-    pub bound: Bound,
+    pub bound: Box<Bound>,
     /// The nodes without which it might do.
     pub nodes: HashSet<Str>,
 }
 
 impl From<Bound> for Refusal {
     fn from(bound: Bound) -> Self {
-        Self { bound, nodes: HashSet::new() }
+        Self { bound: bound.into(), nodes: HashSet::new() }
     }
 }
 
@@ -116,7 +116,7 @@ impl<'s, 'a> Trial<'s, 'a> {
         // A pod without a node also uses up its PDB, so capacity is the cause.
         let by_harm = harms.iter().map(Harm::bound).min_by_key(|bound| !bound.is_about_size());
         if let Some(bound) = by_harm.or_else(by_blocker) {
-            return Err(Refusal { bound, nodes: blamed() });
+            return Err(Refusal { bound: bound.into(), nodes: blamed() });
         }
         if !is_alone {
             self.check_zones(&all, &plan)?;
@@ -209,7 +209,7 @@ impl<'s, 'a> Trial<'s, 'a> {
             true => all.iter().filter(|name| zone(name) != home).map(|&name| name.clone()).collect(),
             false => awaited.iter().map(|&name| name.clone()).collect(),
         };
-        if awaited.is_empty() { Ok(()) } else { Err(Refusal { bound: Bound::Zone, nodes }) }
+        if awaited.is_empty() { Ok(()) } else { Err(Refusal { bound: Bound::Zone.into(), nodes }) }
     }
 
     /// A plan places the pods that are still to move. Those that are Pending, or are yet to be created
