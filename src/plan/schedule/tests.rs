@@ -85,7 +85,7 @@ fn nodes_whose_pods_wait_for_them_take_turns() {
             &confined("db", "abe"),
         )
     };
-    assert_eq!(steps(&schedule(&cluster().pdb("db", "maxUnavailable: 1"), "a cd b", "2")), "ac bd");
+    assert_eq!(steps(&schedule(&cluster().pdb("db", "maxUnavailable: 1"), "abcd", "2")), "ac bd");
     assert_eq!(steps(&schedule(&cluster(), "abcd", "2")), "ac bd");
 }
 
