@@ -132,7 +132,7 @@ mod unix {
         let _caught =
             [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
         let ending = match Command::new(program).args(arguments).stdin(Stdio::null()).spawn() {
-            Err(error) => Ending::CannotStart(format!("{}: {error}", program.to_string_lossy())),
+            Err(error) => Ending::CannotStart(error.to_string()),
             Ok(mut child) => tokio::select! {
                 status = child.wait() => Ending::WaitStatus(status?.into_raw()),
                 _ = lifeline.read_u8() => {
@@ -158,8 +158,7 @@ impl Supervised {
         let (program, arguments) = words.split_first().ok_or_else(|| Error::CannotStart("it is empty".into()))?;
         let mut command = Command::new(program);
         command.args(arguments).stdin(Stdio::null()).creation_flags(DETACHED_PROCESS).kill_on_drop(true);
-        let child =
-            spawn(&mut command, environment).map_err(|error| Error::CannotStart(format!("{program}: {error}")))?;
+        let child = spawn(&mut command, environment).map_err(|error| Error::CannotStart(error.to_string()))?;
         Ok(Self { child })
     }
 

@@ -102,6 +102,8 @@ pub struct Cordon<'a> {
     pub reason: Option<&'a str>,
     /// The roll that is to put it back.
     pub roll: Option<&'a RollId>,
+    /// Another user has drained it, and its record stays theirs.
+    pub is_anothers: bool,
     /// It will be empty and must not be removed for that.
     pub keeps_autoscalers_off: bool,
     pub leaves_load_balancers: bool,
@@ -121,7 +123,9 @@ pub async fn cordon(api: &Api, node: &Arc<Node>, cordon: Cordon<'_>) -> Result<O
         // A roll takes a record over. So does a drain of a node that a roll has given up on.
         let is_abandoned = |old: &Record| old.roll.is_some() && old.attended_until.is_none_or(|until| until < now);
         let is_ours = cordon.roll.is_some()
-            || earlier.as_ref().is_none_or(|old| is_abandoned(old) && !old.is_by(cordon.by, cordon.user));
+            || earlier
+                .as_ref()
+                .is_none_or(|old| is_abandoned(old) && !cordon.is_anothers && !old.is_by(cordon.by, cordon.user));
         let new = || Record { at: now, was_cordoned: node.spec.unschedulable, ..Record::default() };
         let mut record = Record {
             pods: cordon.pods.clone(),
@@ -182,7 +186,7 @@ fn undo_everything(edit: &mut Edit<'_>, mark: Option<&Serviced>) {
     if lifts_cordon {
         edit.cordon(false);
     }
-    // The cordon's taint would follow in a moment; without it the very next plan sees the room.
+    // The cordon's taint would follow in a moment; without it the very next plan sees its capacity.
     edit.taints(if lifts_cordon { &[PENDING_TAINT, CORDON_TAINT] } else { &[PENDING_TAINT] }, None);
     edit.annotate(Serviced::ANNOTATION, mark.map(Serviced::encode));
 }
@@ -203,7 +207,7 @@ pub async fn restore(api: &Api, node: &Arc<Node>, mark: Option<&Serviced>) -> Re
 pub async fn mark(api: &Api, node: &Arc<Node>, mark: &Serviced) -> Result<Option<Arc<Node>>, ApiError> {
     edit(api, node, |edit| {
         if let Some(old) = Record::in_force(edit.node) {
-            let record = Record { roll: None, attended_until: None, attended_by: None, ..old };
+            let record = Record { roll: None, destroyed_at: None, attended_until: None, attended_by: None, ..old };
             edit.annotate(Record::ANNOTATION, Some(record.encode()));
         }
         edit.taints(&[PENDING_TAINT], None);

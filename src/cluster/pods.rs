@@ -186,9 +186,11 @@ pub async fn read_deployments(api: &Api, released: &[Arc<Pod>]) -> Result<Snapsh
         try_join_all(queries.map(|query| async move { api.list::<Controller>(&query).await }))
     };
     let (deployments, sets) = tokio::try_join!(all(Kind::Deployment), all(Kind::ReplicaSet))?;
-    let mut snapshot = Snapshot::default();
-    snapshot.deployments = deployments.into_iter().flat_map(|page| page.into_items()).collect();
-    snapshot.replica_sets = sets.into_iter().flat_map(|page| page.into_items()).collect();
+    let mut snapshot = Snapshot {
+        deployments: deployments.into_iter().flat_map(|page| page.into_items()).collect(),
+        replica_sets: sets.into_iter().flat_map(|page| page.into_items()).collect(),
+        ..Snapshot::default()
+    };
     let owners = released.iter().filter_map(|pod| snapshot.controller(&snapshot.workload_of(pod)));
     let wanted =
         owners.map(|owner| (Some(owner.metadata.namespace.clone()), owner.spec.selector.clone())).collect_vec();

@@ -41,6 +41,15 @@ pub enum Failure {
     Lost(String),
 }
 
+impl Failure {
+    /// Only here: a failure is also stored on the cluster, and even a command's first word can hold a secret.
+    fn name_program(&self, words: &[String], node: &Node, ui: &Ui) {
+        if let (Self::CannotStart(cause), Some(program)) = (self, words.first()) {
+            ui.event(&Event::on_node(EventKind::Notice, node.name(), format!("cannot run {program:?}: {cause}")));
+        }
+    }
+}
+
 impl From<supervisor::Error> for Failure {
     fn from(error: supervisor::Error) -> Self {
         match error {
@@ -53,7 +62,8 @@ impl From<supervisor::Error> for Failure {
 /// The command is stopped by the token, and also where this future is dropped or the process ends.
 pub async fn run(roll: &Roll, node: &Node, ui: &Ui, stop: &CancellationToken) -> Result<(), Failure> {
     ui.event(&Event::on_node(EventKind::CommandStarted, node.name(), "running the command"));
-    let status = execute(&roll.command, node, ui, true, roll.command_timeout, stop).await?;
+    let status = execute(&roll.command, node, ui, true, roll.command_timeout, stop).await;
+    let status = status.inspect_err(|failure| failure.name_program(&roll.command, node, ui))?;
     ui.event(&Event::on_node(EventKind::CommandEnded, node.name(), format!("the command ended with {status}")));
     let has_rebooted = roll.wait_for_reboot && status.code() == Some(SSH_DISCONNECTED);
     if status.success() || has_rebooted { Ok(()) } else { Err(Failure::Exited(status)) }
@@ -61,7 +71,9 @@ pub async fn run(roll: &Roll, node: &Node, ui: &Ui, stop: &CancellationToken) ->
 
 /// One try of the gate. Its output is no part of the result, so it all goes to stderr.
 pub async fn gate(words: &[String], node: &Node, ui: &Ui, stop: &CancellationToken) -> Result<(), Failure> {
-    let status = execute(words, node, ui, false, None, stop).await?;
+    let status = execute(words, node, ui, false, None, stop)
+        .await
+        .inspect_err(|failure| failure.name_program(words, node, ui))?;
     if status.success() { Ok(()) } else { Err(Failure::Exited(status)) }
 }
 

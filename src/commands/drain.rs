@@ -11,8 +11,9 @@ use super::{Run, Stop, turn};
 use crate::cluster::events::Reason;
 use crate::cluster::read::Reading;
 use crate::drain::{Deadline, Ending, Manner, verdict};
+use crate::event::{Event, EventKind};
 use crate::output::{self, Verdict, prompt};
-use crate::plan::{Finding, Plan, Planner};
+use crate::plan::{Code, Finding, Plan, Planner, Severity};
 use crate::snapshot::{Snapshot, Str};
 use crate::text::{quoted, some_of};
 
@@ -46,6 +47,14 @@ async fn attempt(run: &mut Run<'_>, ask: Ask) -> Result<Verdict, Stop> {
     }
     if plan.changes_anything() && !run.has_consent {
         return Err(Stop::Unasked);
+    }
+    for entry in &plan.nodes {
+        // It is not waited for, since this drain may be that command's own doing, as in a shutdown hook.
+        if let Some(record) = entry.record.as_ref().filter(|record| record.attended_until > Some(run.api.now())) {
+            let message = format!("The roll of {} is at work on it, and will put it back in service.", record.author());
+            run.ui.event(&Event::on_node(EventKind::Notice, entry.node.name(), &message));
+            run.stand(Finding::new(Code::CommandRunning, Severity::Warning, message).on(&entry.node))?;
+        }
     }
     let result = nodes(run, reading, &plan).await;
     if matches!(result, Err(Stop::Incomplete(_) | Stop::Interrupted)) {

@@ -91,6 +91,7 @@ impl Driver {
                 user: run.access.user.as_deref(),
                 reason: run.options.reason.as_deref().filter(|_| !is_anothers),
                 roll,
+                is_anothers,
                 keeps_autoscalers_off: roll.is_some() && run.options.roll.as_ref().is_some_and(|roll| !roll.replace),
                 leaves_load_balancers: run.options.leave_load_balancers.is_some(),
                 pods: self.drain.record_for(entry.node.name()),
@@ -248,7 +249,14 @@ impl Driver {
             run.ui.event(&Event::notice("There was no time to hand released pods back; either command below does it."));
         }
         let (restored, mut kept): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| {
-            let node = Unfinished { verdict, was_out: self.were_out.contains(name), is_bystander: is_bystander(name) };
+            let record = self.node(name).and_then(|node| Record::in_force(&node));
+            let is_anothers = record.is_some_and(|record| !record.is_by(&run.who, run.access.user.as_deref()));
+            let node = Unfinished {
+                verdict,
+                is_anothers,
+                was_out: self.were_out.contains(name),
+                is_bystander: is_bystander(name),
+            };
             node.is_restored(run.options.restore_on_failure)
         });
         if !matches!(watchdog.clean_up(restore::nodes(run, &restored)).await, Some(Ok(()))) {

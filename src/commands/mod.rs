@@ -85,7 +85,7 @@ const WARNED: &str = "the server sent a warning, and --warnings-as-errors is set
 pub async fn execute(options: Options) -> u8 {
     let ui = Ui::start(options.format);
     let mut account = Account { started: Timestamp::now(), reason: options.reason.clone(), ..Account::default() };
-    let watchdog = Watchdog::start(options.timeout, options.stall_timeout);
+    let watchdog = Watchdog::start(options.timeout.into_iter().chain(options.dies_in).min(), options.stall_timeout);
     let ending = match &watchdog {
         Ok(watchdog) => dispatch(&options, &ui, watchdog, &mut account).await,
         Err(error) => Err(anyhow::anyhow!("cannot listen for signals: {error}").into()),

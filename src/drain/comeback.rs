@@ -48,7 +48,7 @@ pub enum Heartbeat {
     At(Timestamp),
 }
 
-pub struct Sighting<'a> {
+pub struct Observation<'a> {
     pub node: &'a Node,
     pub heartbeat: Heartbeat,
     pub pods: &'a [Pod],
@@ -77,8 +77,8 @@ impl Comeback {
     }
 
     /// The error is what is still missing.
-    pub fn observe(&mut self, sighting: &Sighting<'_>) -> Result<(), String> {
-        let Sighting { node, heartbeat, pods, daemons, now } = *sighting;
+    pub fn observe(&mut self, observation: &Observation<'_>) -> Result<(), String> {
+        let Observation { node, heartbeat, pods, daemons, now } = *observation;
         self.follow_heartbeat(heartbeat, now);
         let boot_id = &node.status.node_info.boot_id;
         let has_rebooted = !boot_id.is_empty() && *boot_id != self.old_boot_id;
@@ -192,7 +192,7 @@ mod tests {
         (0..200).find(|&second| {
             let (node, now) = (if second < reboots_at { &before } else { &after }, at(second));
             comeback
-                .observe(&Sighting { node, heartbeat: heartbeat(second), pods: &[], daemons: &BTreeSet::new(), now })
+                .observe(&Observation { node, heartbeat: heartbeat(second), pods: &[], daemons: &BTreeSet::new(), now })
                 .is_ok()
         })
     }
@@ -235,7 +235,7 @@ mod tests {
             let (node, daemons) = (&node("two"), &BTreeSet::new());
             let see = |&(ready, since): &(&str, u64)| {
                 let pods = &[agent(ready, since)];
-                comeback.observe(&Sighting { node, heartbeat: Heartbeat::None, pods, daemons, now: at(9) }).is_ok()
+                comeback.observe(&Observation { node, heartbeat: Heartbeat::None, pods, daemons, now: at(9) }).is_ok()
             };
             statuses.iter().map(see).collect::<Vec<_>>()
         };

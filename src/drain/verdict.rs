@@ -44,6 +44,8 @@ pub struct Unfinished {
     pub verdict: Verdict,
     /// An earlier run had taken it out of service.
     pub was_out: bool,
+    /// That run was another user's, who may be switching it off.
+    pub is_anothers: bool,
     /// Its drain was only cut short, because another node of the roll failed.
     pub is_bystander: bool,
 }
@@ -51,7 +53,8 @@ pub struct Unfinished {
 impl Unfinished {
     /// Whether it goes back in service. By default a node that failed stays cordoned, for its next drain.
     pub fn is_restored(self, restore_on_failure: bool) -> bool {
-        restore_on_failure || (!self.was_out && (self.is_bystander || self.verdict == Verdict::Error))
+        (restore_on_failure && !self.is_anothers)
+            || (!self.was_out && (self.is_bystander || self.verdict == Verdict::Error))
     }
 }
 
@@ -78,8 +81,10 @@ mod tests {
 
     #[test]
     fn only_what_this_run_took_out_for_nothing_is_restored_unasked() {
-        let failed = Unfinished { verdict: Verdict::Incomplete, was_out: false, is_bystander: false };
+        let failed =
+            Unfinished { verdict: Verdict::Incomplete, was_out: false, is_anothers: false, is_bystander: false };
         assert!(!failed.is_restored(false) && failed.is_restored(true));
+        assert!(!Unfinished { was_out: true, is_anothers: true, ..failed }.is_restored(true));
         for node in [Unfinished { verdict: Verdict::Error, ..failed }, Unfinished { is_bystander: true, ..failed }] {
             assert!(node.is_restored(false));
             assert!(!Unfinished { was_out: true, ..node }.is_restored(false));

@@ -104,7 +104,8 @@ impl Overview {
         for roll in self.rolls.iter().filter(|roll| !roll.is_attended && !is_in_hand(roll.failure.as_ref())) {
             next.push((command(&roll.targets(), &["--resume"]) + " -- COMMAND", "carry the roll on"));
             // By name, since a selector would also restore nodes that others have drained.
-            let touched = roll.done.iter().chain(&roll.out).chain(&self.tainted).map(Str::as_str).sorted().dedup();
+            let in_service = roll.done.iter().filter(|name| self.out.iter().all(|node| node.name != *name));
+            let touched = in_service.chain(&roll.out).chain(&self.tainted).map(Str::as_str).sorted().dedup();
             next.push((command(&touched.collect_vec(), &["--restore"]), "give the roll up"));
         }
         let in_rolls: HashSet<_> = self.rolls.iter().flat_map(|roll| &roll.out).collect();

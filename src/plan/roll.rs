@@ -54,6 +54,7 @@ pub fn plan(inputs: Inputs<'_>, targets: &[Str], limit: &Limit, identity: Identi
         nodes.map(AsRef::as_ref).partition(|node| identity.finished(inputs, node).is_none());
     let names = to_do.iter().map(|node| node.name().clone()).collect_vec();
     let mut plan = schedule::plan(inputs, &names, limit, targets.len());
+    plan.schedule.iter_mut().for_each(|schedule| schedule.count_too(done.iter().copied()));
     look_past_nodes_that_return(&mut plan);
     for pod in plan.findings.iter_mut().flat_map(|finding| &mut finding.pod) {
         pod.may_come_again = to_do.len() > 1 && pod.workload.uid != pod.uid;
@@ -72,7 +73,7 @@ pub fn plan(inputs: Inputs<'_>, targets: &[Str], limit: &Limit, identity: Identi
 
 fn already_serviced(inputs: Inputs<'_>, node: &Node, identity: Identity<'_>) -> Option<Finding> {
     let age = span(elapsed(identity.finished(inputs, node)?.at, inputs.now));
-    let message = format!("A roll finished it {age} ago and then stopped, so it is skipped.");
+    let message = format!("A roll that stopped {age} ago has finished it, so it is skipped.");
     Some(
         Finding::new(Code::AlreadyServiced, Severity::Warning, message)
             .on(node)
@@ -93,12 +94,12 @@ pub fn drained_by_other(inputs: Inputs<'_>, node: &Node, identity: Identity<'_>)
     Some(finding.or(Remedy::Allow("run the command on it, and leave it cordoned")))
 }
 
-fn unfinished_roll(inputs: Inputs<'_>, to_do: &[&Node], identity: Identity<'_>) -> Option<Finding> {
+pub fn unfinished_roll(inputs: Inputs<'_>, to_do: &[&Node], identity: Identity<'_>) -> Option<Finding> {
     let marked =
         to_do.iter().filter_map(|node| Some((node.name(), Serviced::in_force(node, inputs.now)?))).collect_vec();
     let (_, last) = marked.iter().max_by_key(|(_, mark)| mark.at).filter(|_| identity.start == Start::ByCommand)?;
     let message = format!(
-        "A roll with another command{} finished {} ({}), the last {} ago, and is not complete.",
+        "A roll with another command{} finished {} ({}), and stopped {} ago.",
         last.author().map(|author| format!(", by {author},")).unwrap_or_default(),
         count(marked.len(), "node"),
         some_of(marked.iter().map(|(name, _)| name), 3),

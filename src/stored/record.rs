@@ -40,6 +40,9 @@ pub struct Record {
     /// The process that does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attended_by: Option<String>,
+    /// When the command that destroyed it began, under `--replace`. A rerun only awaits the node that takes its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub destroyed_at: Option<Timestamp>,
     #[serde(flatten)]
     pub pods: PodRecord,
 }

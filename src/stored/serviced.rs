@@ -24,6 +24,7 @@ pub struct RollId {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Serviced {
+    /// When the roll finished the node, or last stopped or resumed.
     pub at: Timestamp,
     #[serde(flatten)]
     pub roll: RollId,
@@ -33,7 +34,7 @@ pub struct Serviced {
     pub user: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// What stopped the roll, on the last node that it finished.
+    /// What stopped the roll.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
 }

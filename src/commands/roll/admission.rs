@@ -164,7 +164,8 @@ impl Rolling<'_> {
     fn candidates(&self, all: &Store<Node>) -> Vec<Str> {
         let most = if self.schedule.limit == Some(1) { LOOKAHEAD } else { usize::MAX };
         let is_up = |name: &&Str| all.named(name).is_some_and(|node| node.is_ready() && !Record::holds(node));
-        self.to_come.iter().sorted_by_key(is_up).take(most).cloned().collect()
+        let (up, down): (Vec<_>, Vec<_>) = self.to_come.iter().partition(is_up);
+        down.into_iter().chain(up.into_iter().take(most)).cloned().collect()
     }
 
     /// A finished node that has been drained again since, or has failed, takes a turn like any other.
@@ -234,10 +235,14 @@ impl Rolling<'_> {
     async fn start(&mut self, run: &mut Run<'_>, Choice { reading, nodes, mut plan }: Choice) -> Result<(), Stop> {
         let (inputs, identity) = (run.inputs(&reading.snapshot), run.identity(self.roll));
         let chosen = nodes.iter().filter_map(|name| reading.snapshot.nodes.named(name));
-        let mut anothers = chosen.filter_map(|node| roll::drained_by_other(inputs, node, identity)).collect_vec();
-        run.settings.policy.apply(&mut anothers);
-        self.anothers.extend(anothers.iter().filter_map(|finding| finding.node.clone()));
-        plan.findings.extend(anothers);
+        let mut findings = chosen.filter_map(|node| roll::drained_by_other(inputs, node, identity)).collect_vec();
+        // Another roll may have come and stopped while this one waited for its turn.
+        let to_do =
+            self.to_come.iter().filter_map(|name| reading.snapshot.nodes.named(name)).map(AsRef::as_ref).collect_vec();
+        findings.extend(roll::unfinished_roll(inputs, &to_do, identity).filter(|_| !self.has_changed));
+        run.settings.policy.apply(&mut findings);
+        self.anothers.extend(findings.iter().filter_map(|finding| finding.node.clone()));
+        plan.findings.extend(findings);
         drain::note_new_plan(run, &reading.snapshot, &nodes, &plan.narrowed_to(&nodes));
         // Once the roll is under way, a blocked pod holds up only itself.
         let names = plan.node_names();

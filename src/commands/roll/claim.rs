@@ -51,7 +51,8 @@ pub async fn keep(workshop: &Workshop, name: &str) {
         let Ok(Ok(node)) = renewing.await else { continue };
         // Without a lapse, a record that is gone is the command's own doing.
         let has_lapsed = elapsed(confirmed, workshop.api.now()) >= ATTENDANCE;
-        if node.is_some_and(|node| !workshop.has_claim_on(&node) && (has_lapsed || Record::holds(&node))) {
+        let is_claimed = |node: &Node| Record::in_force(node).is_some_and(|record| record.attended_by.is_some());
+        if node.is_some_and(|node| !workshop.has_claim_on(&node) && (has_lapsed || is_claimed(&node))) {
             return;
         }
         confirmed = workshop.api.now();

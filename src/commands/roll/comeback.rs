@@ -6,14 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use tokio::time::sleep;
 
 use super::service::Workshop;
 use crate::cluster::{Api, ApiError, Path, Query, nodes};
 use crate::commands::Watchdog;
-use crate::drain::comeback::{self, Comeback, Heartbeat, Sighting};
-use crate::snapshot::{Key, Kind, Node, Pod, Store, Str};
+use crate::drain::comeback::{self, Comeback, Heartbeat, Observation};
+use crate::snapshot::{Key, Kind, Node, Pod, Str};
+use crate::stored::Serviced;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// Where it has taken this long, it is a reboot, and a look less often is enough.
@@ -28,18 +30,20 @@ pub async fn await_return(workshop: &Workshop, before: &Node, pods: &[Pod], watc
     let (api, roll, name) = (&workshop.api, &workshop.roll, before.name());
     let mut comeback = Comeback::new(before, pods, roll.wait_for_reboot, roll.settle, api.now());
     let mut daemons = comeback::daemon_sets(pods.iter());
+    let is_built_in = |pod: &&Pod| pod.metadata.controller().is_some_and(|owner| owner.built_in_kind().is_some());
+    let built_in = comeback::daemon_sets(pods.iter().filter(is_built_in));
     for looks in 0.. {
         let look = async {
             let (node, heartbeat, pods) =
                 tokio::try_join!(nodes::get(api, name), heartbeat(api, name), workshop.pods_on(name))?;
-            forget_deleted(api, &mut daemons, &pods).await?;
+            forget_deleted(api, &mut daemons, &built_in, &pods).await?;
             Ok::<_, ApiError>((node, heartbeat, pods))
         };
         let reason = match look.await {
             Ok((None, ..)) if roll.wait_for_reboot => "the Node was deleted, and has not registered again".into(),
             Ok((None, ..)) => break,
             Ok((Some(node), heartbeat, pods)) => {
-                match comeback.observe(&Sighting {
+                match comeback.observe(&Observation {
                     node: &node,
                     heartbeat,
                     pods: &pods,
@@ -61,10 +65,16 @@ pub async fn await_return(workshop: &Workshop, before: &Node, pods: &[Pod], watc
     None
 }
 
-/// A node that matches the selector, and is none of the `known` ones.
-pub async fn await_successor(workshop: &Workshop, name: &Str, known: &Store<Node>) -> Arc<Node> {
+/// A new node that matches the selector. `destroyed_at` is for a node that an earlier run destroyed.
+pub async fn await_successor(workshop: &Workshop, name: &Str, destroyed_at: Option<Timestamp>) -> Arc<Node> {
     let query = Query::labelled(Kind::Node, "", &workshop.selector).cached(true);
-    let is_new = |node: &Node| known.named(node.name()).is_none_or(|old| old.metadata.uid != node.metadata.uid);
+    let came_meanwhile = |node: &Node| {
+        let is_younger = destroyed_at
+            .zip(node.metadata.creation_timestamp)
+            .is_some_and(|(at, created)| created.as_second() >= at.as_second());
+        is_younger && node.name() != name && Serviced::in_force(node, workshop.api.now()).is_none()
+    };
+    let is_new = |node: &Node| !workshop.original_nodes.contains(&node.metadata.uid) || came_meanwhile(node);
     loop {
         let mut reason = "waits for a new node to take its place".to_owned();
         match workshop.api.list::<Node>(&query).await {
@@ -93,12 +103,17 @@ async fn heartbeat(api: &Api, name: &str) -> Result<Heartbeat, ApiError> {
     }
 }
 
-/// A DaemonSet whose pod is missing may be about to recreate it, unless it is gone itself.
-async fn forget_deleted(api: &Api, daemons: &mut BTreeSet<Key>, pods: &[Pod]) -> Result<(), ApiError> {
-    let absent = &*daemons - &comeback::daemon_sets(pods.iter().filter(|pod| !pod.is_terminating()));
+/// A DaemonSet whose pod is missing may be about to recreate it, unless it is known to be gone itself.
+async fn forget_deleted(
+    api: &Api,
+    daemons: &mut BTreeSet<Key>,
+    built_in: &BTreeSet<Key>,
+    pods: &[Pod],
+) -> Result<(), ApiError> {
+    let absent = &(&*daemons & built_in) - &comeback::daemon_sets(pods.iter().filter(|pod| !pod.is_terminating()));
     let is_gone = |key: Key| async move {
         match api.get::<IgnoredAny>(&Path::of(Kind::DaemonSet, &key)).await {
-            Err(error) if error.is(403) => Ok(true),
+            Err(error) if error.is(403) => Ok(false),
             other => other.map(|found| found.is_none()),
         }
     };

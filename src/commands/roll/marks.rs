@@ -14,7 +14,7 @@ use crate::event::Event;
 use crate::plan::roll::Start;
 use crate::plan::targets::Choice;
 use crate::snapshot::{Node, Operator, Requirement, Selector, Store, Str};
-use crate::stored::{RollId, Serviced, Stored};
+use crate::stored::{Record, RollId, Serviced, Stored};
 
 /// Each finished node carries them.
 const LONGEST_TARGETS: usize = 400;
@@ -58,7 +58,10 @@ impl Rolling<'_> {
             let adopt = async |node: &Arc<Node>| match mark_on(node)
                 .filter(|_| self.roll.start != Start::Restart && self.done.contains(node.name()))
             {
-                Some(old) => nodes::mark(api, node, &Serviced { roll: self.id.clone(), failure: None, ..old }).await,
+                Some(old) => {
+                    nodes::mark(api, node, &Serviced { at: api.now(), roll: self.id.clone(), failure: None, ..old })
+                        .await
+                }
                 None => nodes::unmark(api, node).await,
             };
             try_join_all(named(all, &self.targets).map(adopt)).await.context("cannot renew the roll's marks")?;
@@ -87,7 +90,7 @@ impl Rolling<'_> {
         warn(run, Some(tidying.await));
     }
 
-    /// The taints go however the roll ends. The marks stay, so that it can resume, and the last tells what stopped it.
+    /// The taints go however the roll ends. The marks stay, so that it can resume, and tell what stopped it.
     pub(super) async fn leave_marks(&self, run: &mut Run<'_>, stop: &Stop) {
         let mut touched = [self.done.clone(), self.failed.clone()].concat();
         touched.retain(|name| !self.anothers.contains(name));
@@ -98,19 +101,25 @@ impl Rolling<'_> {
         }
     }
 
-    /// Also brings `touched` up to the nodes that exist.
+    /// Also brings `touched` up to date.
     async fn note_stop(&self, api: &Api, stop: &Stop, touched: &mut Vec<Str>) -> anyhow::Result<()> {
         let all = nodes::all(api, false).await?;
         let marked = all
             .iter()
-            .filter_map(|node| Some((node, mark_on(node).filter(|mark| mark.roll.command == self.id.command)?)))
+            .filter_map(|node| {
+                Some((node, Serviced::in_force(node, api.now()).filter(|mark| mark.roll.command == self.id.command)?))
+            })
             .collect_vec();
-        touched.retain(|name| all.named(name).is_some());
+        // A finished node that is out is not this roll's to put back.
+        touched.retain(|name| all.named(name).is_some_and(|node| self.failed.contains(name) || !Record::holds(node)));
         touched.extend(marked.iter().map(|(node, _)| node.name()).filter(|name| !self.targets.contains(name)).cloned());
         try_join_all(named(&all, &self.targets).map(|node| nodes::set_pending(api, node, false))).await?;
-        if let Some((node, last)) = marked.into_iter().max_by_key(|(_, mark)| mark.at) {
-            nodes::mark(api, node, &Serviced { failure: Some(stop.describe()), ..last }).await?;
-        }
+        // The time to resume counts from now, for each node.
+        let stopped = marked
+            .into_iter()
+            .map(|(node, old)| (node, Serviced { at: api.now(), failure: Some(stop.describe()), ..old }))
+            .collect_vec();
+        try_join_all(stopped.iter().map(|(node, mark)| nodes::mark(api, node, mark))).await?;
         Ok(())
     }
 }

@@ -21,6 +21,7 @@ use super::driver::{self, Driver};
 use super::{Run, Stop};
 use crate::cli::Roll;
 use crate::cluster::events::Reason;
+use crate::cluster::read::Reading;
 use crate::drain::{Ending, Manner};
 use crate::event::{Event, EventKind, Status};
 use crate::output::{Fleet, Verdict};
@@ -28,7 +29,7 @@ use crate::plan::schedule::Schedule;
 use crate::snapshot::Str;
 use crate::stored::RollId;
 use admission::Admissions;
-use service::{Finished, Return, Service, Workshop};
+use service::{Finished, NodeTask, Return, Workshop};
 
 const IDLE_TICK: Duration = Duration::from_millis(100);
 
@@ -43,7 +44,7 @@ struct Rolling<'r> {
     /// Under the command, or awaited.
     in_service: BTreeSet<Str>,
     done: Vec<Str>,
-    /// How many of those this run has finished.
+    /// How many nodes this run has seen come back or be replaced, which proves the command.
     finished: usize,
 
     /// The nodes that a failure has left out of service.
@@ -64,7 +65,8 @@ struct Rolling<'r> {
 }
 
 pub async fn run(run: &mut Run<'_>, roll: &Roll) -> Result<Verdict, Stop> {
-    let targets = consent::obtain(run, Ask::IfThePlanNeedsIt).await?.reading.resolved.nodes;
+    let Reading { snapshot, resolved, .. } = consent::obtain(run, Ask::IfThePlanNeedsIt).await?.reading;
+    let targets = resolved.nodes;
     let (to_come, id) = (run.account.plan.node_names(), marks::roll_id(run, roll, &targets));
     let Some(schedule) = run.account.plan.schedule.clone() else { return Ok(Verdict::Done) };
     let manner = Manner { wait_ready: run.options.wait_ready, ends_singly: true, ..Manner::default() };
@@ -82,7 +84,7 @@ pub async fn run(run: &mut Run<'_>, roll: &Roll) -> Result<Verdict, Stop> {
         anothers: BTreeSet::new(),
         driver: Driver::new(run, manner),
         services: JoinSet::new(),
-        workshop: Arc::new(Workshop::new(run, roll, &id)),
+        workshop: Arc::new(Workshop::new(run, roll, &id, &snapshot.nodes)),
         id,
         admissions: Admissions::default(),
         halt: None,
@@ -91,6 +93,7 @@ pub async fn run(run: &mut Run<'_>, roll: &Roll) -> Result<Verdict, Stop> {
         has_changed: false,
         has_drained: false,
     };
+    drop(snapshot);
     let watchdog = run.watchdog;
     watchdog.restart();
     match watchdog.guard(rolling.slide(run)).await {
@@ -110,7 +113,7 @@ impl Rolling<'_> {
                 self.take_back(run, finished?).await?;
             }
             // What keeps further nodes out of the window is no reason to cut short those that are in it.
-            if self.halt.is_none() {
+            if self.halt.is_none() && !self.workshop.stopping.is_cancelled() {
                 self.halt = self.admit(run).await.err();
             }
             let is_fatal = |stop: &mut Stop| {
@@ -184,8 +187,9 @@ impl Rolling<'_> {
             let stranded = self.driver.close(run, &name, Verdict::Done);
             run.account.set(&name, Verdict::Incomplete, None);
             let stays_cordoned = self.anothers.contains(&name);
-            self.services
-                .spawn(Service { workshop: self.workshop.clone(), name: name.clone(), stranded, stays_cordoned }.run());
+            self.services.spawn(
+                NodeTask { workshop: self.workshop.clone(), name: name.clone(), stranded, stays_cordoned }.run(),
+            );
             self.draining.remove(&name);
             self.in_service.insert(name);
         }
@@ -211,7 +215,7 @@ impl Rolling<'_> {
                 returned.note().unwrap_or("back in service".into()),
             ));
             self.done.push(name.clone());
-            self.finished += 1;
+            self.finished += usize::from(!matches!(returned, Return::Deleted | Return::Skipped));
 
             self.report_progress(run);
         }
@@ -220,7 +224,7 @@ impl Rolling<'_> {
                 run.announce(std::slice::from_ref(node), Reason::Restored, "Restored after its command").await
             }
             // From now on no pod may count on its node's return.
-            Some(Return::Deleted) => Arc::make_mut(&mut run.settings).node_returns = false,
+            Some(Return::Deleted | Return::Skipped) => Arc::make_mut(&mut run.settings).node_returns = false,
             Some(_) => {}
             None => self.failed.push(name.clone()),
         }

@@ -14,8 +14,9 @@ use crate::cluster::{Api, ApiError, Query, nodes};
 use crate::commands::{Run, Stop, Watchdog, command};
 use crate::event::Waiting;
 use crate::output::Ui;
+use crate::plan::roll::Start;
 use crate::plan::targets::{Choice, Targets};
-use crate::snapshot::{Node, Pod, Selector, Str, WorkloadId};
+use crate::snapshot::{Node, Pod, Selector, Store, Str, WorkloadId};
 use crate::stored::{Record, RollId, Serviced};
 
 /// What the tasks of a roll share.
@@ -33,6 +34,8 @@ pub struct Workshop {
     pub scope: Scope,
     /// What a node must match to take the place of a target.
     pub selector: Selector,
+    /// The UIDs of the nodes that were there when the roll began.
+    pub original_nodes: HashSet<Str>,
     /// The UIDs of the new nodes that have each taken the place of one.
     successors: Mutex<HashSet<Str>>,
     mark: Serviced,
@@ -44,7 +47,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Workshop {
-    pub fn new(run: &Run<'_>, roll: &Roll, id: &RollId) -> Self {
+    pub fn new(run: &Run<'_>, roll: &Roll, id: &RollId, nodes: &Store<Node>) -> Self {
         let (by, user, reason) = (Some(run.who.clone()), run.access.user.clone(), run.options.reason.clone());
         Self {
             api: run.api.clone(),
@@ -59,6 +62,7 @@ impl Workshop {
             } else {
                 Selector::default()
             },
+            original_nodes: nodes.iter().map(|node| node.metadata.uid.clone()).collect(),
             successors: Mutex::default(),
             mark: Serviced { roll: id.clone(), by, user, reason, ..Serviced::default() },
             waiting: Mutex::default(),
@@ -127,7 +131,7 @@ pub struct Finished {
     pub failure: Option<Stop>,
 }
 
-pub struct Service {
+pub struct NodeTask {
     pub workshop: Arc<Workshop>,
     pub name: Str,
     /// The workloads that cannot be whole without the node, and the pods that each had.
@@ -135,7 +139,7 @@ pub struct Service {
     pub stays_cordoned: bool,
 }
 
-impl Service {
+impl NodeTask {
     pub async fn run(self) -> Finished {
         let (workshop, name, lost) = (&*self.workshop, self.name.clone(), CancellationToken::new());
         let mut work = pin!(self.work(&lost));
@@ -152,8 +156,10 @@ impl Service {
             Ok(Return::StaysCordoned) => (Some(Return::StaysCordoned), None),
             Ok(returned) => (Some(returned), recovery::wait(workshop, &name, &self.stranded).await.err()),
             Err(stop) => {
+                workshop.stopping.cancel();
                 claim::release(workshop, &name).await;
-                (None, Some(stop))
+                // The roll stopped before the command began, for a cause that is reported elsewhere.
+                (None, Some(stop).filter(|stop| !matches!(stop, Stop::Interrupted)))
             }
         };
         if failure.is_none() {
@@ -165,23 +171,32 @@ impl Service {
     async fn work(&self, lost: &CancellationToken) -> Result<Return, Stop> {
         let (workshop, name) = (&*self.workshop, &self.name);
         let (api, roll) = (&workshop.api, &workshop.roll);
-        let known = async { if roll.replace { nodes::all(api, false).await } else { Ok(Default::default()) } };
-        let (before, pods, known) = tokio::join!(nodes::get(api, name), workshop.pods_on(name), known);
-        let (Some(before), pods, known) = (before?, pods?, known?) else { return Ok(Return::Skipped) };
+        let (before, pods) = tokio::try_join!(nodes::get(api, name), workshop.pods_on(name))?;
+        let Some(before) = before else { return Ok(Return::Skipped) };
         if !workshop.has_claim_on(&before) {
             return Err(Stop::Incomplete(format!("somebody put {name} back in service before its command")));
         }
-        workshop.show(name, "the command is running");
-        let ended = command::run(roll, &before, &workshop.ui, lost).await;
-        workshop.take_waiting(name);
-        ended.map_err(|failure| Stop::Incomplete(format!("the command for {name} {failure}")))?;
+        if workshop.stopping.is_cancelled() {
+            return Err(Stop::Interrupted);
+        }
+        let destroyed_at = Record::in_force(&before)
+            .and_then(|record| record.destroyed_at)
+            .filter(|_| roll.replace && roll.start != Start::Restart);
+        let began = destroyed_at.unwrap_or(api.now());
+        if destroyed_at.is_none() {
+            workshop.show(name, "the command is running");
+            let ended = command::run(roll, &before, &workshop.ui, lost).await;
+            workshop.take_waiting(name);
+            ended.map_err(|failure| Stop::Incomplete(format!("the command for {name} {failure}")))?;
+        }
         let watchdog = workshop.watchdog.apart(lost.clone());
         let coming_back = async {
             if roll.replace {
                 // The old Node may linger, and must not get the command again.
-                nodes::mark(api, &before, &workshop.mark()).await?;
-                let successor = comeback::await_successor(workshop, name, &known).await;
+                nodes::update_record(api, &before, |record| Record { destroyed_at: Some(began), ..record }).await?;
+                let successor = comeback::await_successor(workshop, name, destroyed_at).await;
                 nodes::mark(api, &successor, &workshop.mark()).await?;
+                nodes::mark(api, &before, &workshop.mark()).await?;
                 return Ok(Return::ReplacedBy(successor.name().clone()));
             }
             match comeback::await_return(workshop, &before, &pods, &watchdog).await {

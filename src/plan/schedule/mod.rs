@@ -157,6 +157,16 @@ fn put_easy_nodes_first(nodes: &mut [&Node], plan: &Plan) {
 }
 
 impl Schedule {
+    /// Targets that an earlier run has finished. One that has gone down since counts against the limit.
+    pub fn count_too<'n>(&mut self, done: impl Iterator<Item = &'n Node>) {
+        let target = |node: &Node| Target {
+            position: usize::MAX,
+            zone: node.zone().map(Str::from),
+            is_control_plane: node.is_control_plane(),
+        };
+        self.targets.extend(done.map(|node| (node.name().clone(), target(node))));
+    }
+
     pub fn width(&self) -> usize {
         self.steps.iter().map(Vec::len).max().unwrap_or(0)
     }

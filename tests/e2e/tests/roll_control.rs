@@ -84,6 +84,22 @@ fn a_node_that_a_colleague_drained_is_not_put_back() {
 }
 
 #[test]
+fn no_failure_puts_a_colleagues_node_back() {
+    let lab = Lab::crowded([stateful_set("db", 1).slow_to_stop()]);
+    lab.drain("node-b").env("USER", "colleague").exits(Exit::Done);
+    lab.drain("node-a node-b --restore-on-failure --timeout 4s").exits(Exit::Incomplete);
+    assert_eq!(POOL.map(|node| lab.is_cordoned(node)), [false, true, false]);
+}
+
+#[test]
+fn a_command_that_cannot_start_is_named_here_and_not_on_the_cluster() {
+    let lab = pool([]);
+    lab.drain("node-a -- 'sshpass -p hunter2 ssh {node}'").exits(Exit::Incomplete).says("sshpass");
+    let stored = lab.kubectl("get nodes,events -A -o yaml").exits(Exit::Done).stdout;
+    assert!(stored.contains("could not start") && !stored.contains("hunter2"), "{stored}");
+}
+
+#[test]
 fn restore_refuses_a_node_whose_command_is_running() {
     let lab = pool([]);
     let mut run = roll(&lab, "node-a", &format!("{NOTE}; {UNTIL_GO}")).start();

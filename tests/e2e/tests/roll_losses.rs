@@ -38,6 +38,31 @@ fn each_replaced_node_is_awaited_and_no_successor_is_replaced_in_turn() {
 }
 
 #[test]
+fn a_destroyed_node_that_lingers_is_replaced_once_and_awaited_by_a_rerun() {
+    let lab = pool([]);
+    roll(&lab, "node-a node-b --replace --stall-timeout 5s", NOTE).exits(Exit::Incomplete).says("no progress");
+    let mut run = roll(&lab, "node-a node-b --replace", NOTE).start();
+    run.await_output("waits for a new node");
+    assert_eq!(serviced(&lab), ["node-a"]);
+    lab.create(node("new-a"));
+    run.await_until("the next node is destroyed", || serviced(&lab).len() == 2);
+    lab.create(node("new-b"));
+    run.exits(Exit::Done);
+    assert_eq!(serviced(&lab), ["node-a", "node-b"]);
+    assert_eq!(POOL.map(|node| lab.is_cordoned(node)), [true, true, false]);
+}
+
+#[test]
+fn a_finished_node_that_has_gone_down_holds_up_the_resumed_roll() {
+    let lab = pool([]);
+    failing_roll(&lab, "").exits(Exit::Incomplete);
+    lab.write("fixed", "");
+    lab.patch_status(Kind::Node, "node-a", json!({"conditions": [{"type": "Ready", "status": "False"}]}));
+    failing_roll(&lab, "--stall-timeout 3s").exits(Exit::Incomplete).says("node-a");
+    assert_eq!(serviced(&lab), ["node-a", "node-b", "node-b"]);
+}
+
+#[test]
 fn a_reimaged_node_is_awaited_until_it_registers_again() {
     let lab = pool([]);
     let mut run = deleting(&lab, "node-a node-b --wait-for-reboot").start();
