@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::snapshot::{Controller, Node, Object, Pod, Slot, Snapshot};
+use crate::stored::{PodRecord, Record, Stored};
 
 pub fn yaml(text: &str) -> Value {
     serde_yaml::from_str(&format!("{{{text}}}")).unwrap()
@@ -19,6 +20,14 @@ pub fn object<T: DeserializeOwned>(mut base: Value, patch: &str) -> T {
     }
     merge(&mut base, yaml(patch));
     serde_json::from_value(base).unwrap()
+}
+
+pub const UNREACHABLE: &str = "conditions: [{type: Ready, status: Unknown}]";
+
+/// The patch for a node that a drain has taken out.
+pub fn drained(pods: PodRecord) -> String {
+    let record = Record { pods, ..Record::default() }.encode();
+    format!("metadata: {{annotations: {{safe-drain/record: '{record}'}}}}, spec: {{unschedulable: true}}")
 }
 
 pub fn noon() -> Timestamp {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::Context;
-use futures::future::{BoxFuture, join_all, try_join_all};
+use futures::future::{BoxFuture, try_join_all};
 use futures::{FutureExt, TryFutureExt};
 use itertools::Itertools;
 
@@ -27,7 +27,7 @@ const FIRST_PAGE: u32 = 500;
 const DESTINATION_ROUNDS: [usize; 3] = [12, 32, 64];
 const VALUES_PER_SELECTOR: usize = 120;
 const ALWAYS: [Kind; 4] = [Kind::PodDisruptionBudget, Kind::ReplicaSet, Kind::Deployment, Kind::VolumeAttachment];
-/// Their templates show which pods could repel a replacement, without reading those pods.
+/// Their templates show existing pods' anti-affinity, without reading those pods.
 const OTHER_OWNERS: [Kind; 4] = [Kind::StatefulSet, Kind::DaemonSet, Kind::Job, Kind::ReplicationController];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -240,10 +240,11 @@ impl Reader<'_> {
             self.entries(reading).into_iter().map(|entry| entry.workload).filter(|id| reading.snapshot.is_gone(id));
         let missing: Vec<_> = missing.unique().filter_map(|id| Some((id.built_in_kind()?, id))).collect();
         let exists = missing.iter().map(|(kind, id)| async move {
-            matches!(self.api.get::<serde::de::IgnoredAny>(&Path::of(*kind, &id.key())).await, Ok(Some(_)))
-                .then_some(*kind)
+            let answer = self.api.get::<serde::de::IgnoredAny>(&Path::of(*kind, &id.key())).await;
+            let is_found = is_found(answer).with_context(|| format!("cannot tell whether {id} exists"))?;
+            anyhow::Ok(is_found.then_some(*kind))
         });
-        let mut kinds: BTreeSet<_> = join_all(exists).await.into_iter().flatten().collect();
+        let mut kinds: BTreeSet<_> = try_join_all(exists).await?.into_iter().flatten().collect();
         if kinds.contains(&Kind::ReplicaSet) && reading.snapshot.deployments.is_known() {
             kinds.insert(Kind::Deployment);
         }
@@ -291,6 +292,11 @@ impl Reader<'_> {
         }
         Ok(())
     }
+}
+
+/// For a user who may list a kind but not get it, the list stands.
+fn is_found<T>(answer: Result<Option<T>, ApiError>) -> Result<bool, ApiError> {
+    answer.map(|object| object.is_some()).or_else(|error| if error.is(403) { Ok(false) } else { Err(error) })
 }
 
 /// Few requests that together return at least the pods asked for: `app=a` and `app=b` become `app in (a,b)`.

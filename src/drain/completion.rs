@@ -72,8 +72,10 @@ pub fn shortfall(snapshot: &Snapshot, id: &WorkloadId, had: u32, counts: impl Fn
 
 pub fn volumes(inputs: Inputs<'_>, records: &[(&Str, &PodRecord)]) -> Vec<Outstanding> {
     let snapshot = inputs.snapshot;
-    let can_detach = |node: &str| snapshot.nodes.named(node).is_some_and(|node| !node.is_unreachable());
-    let awaiting = records.iter().filter(|(node, record)| !record.volumes.is_empty() && can_detach(node));
+    let is_awaited = |node: &str, record: &PodRecord| {
+        snapshot.nodes.named(node).is_some_and(|node| !(node.is_unreachable() && record.unreachable_accepted))
+    };
+    let awaiting = records.iter().filter(|(node, record)| !record.volumes.is_empty() && is_awaited(node, record));
     let attached = awaiting.flat_map(|&(node, record)| {
         let awaited = snapshot.unused_volumes(node).into_iter().filter(|name| record.volumes.contains(*name));
         awaited.map(|name| Outstanding { node: node.clone(), what: Awaits::Volume(name.clone()), missing: 1 })

@@ -27,7 +27,7 @@ pub struct Deadline {
 impl Deadline {
     /// How the pod is removed, once it must be told to stop to have its grace period.
     pub(super) fn eviction(self, inputs: Inputs<'_>, pod: &Pod) -> Option<Eviction> {
-        let grace = inputs.settings.grace_seconds.unwrap_or(pod.spec.grace_seconds());
+        let grace = inputs.settings.grace_seconds_for(pod);
         let time_left = elapsed(inputs.now, self.stop_by);
         (time_left.saturating_sub(TIME_TO_ASK) <= Duration::from_secs(grace)).then(|| Eviction {
             by_deletion: self.deletes,

@@ -85,7 +85,7 @@ impl Drain {
                 false => reason(pod),
             }),
             is_blocked: pod.is_blocked() || pod.plan.objection.is_some(),
-            is_leaving: matches!(pod.phase, Phase::Stopping { .. } | Phase::Ended(Outcome::Evicted | Outcome::Gone)),
+            is_leaving: pod.phase.is_leaving(),
             was_asked: pod.may_be_evicted()
                 || (pod.began.is_some() && matches!(pod.phase, Phase::Ended(Outcome::Unconfirmed(_)))),
             moved_to: pod.successor.as_ref().map(|successor| successor.node().clone()).filter(|node| !node.is_empty()),
@@ -98,7 +98,7 @@ impl Drain {
 
     fn reason(&self, inputs: Inputs<'_>, tracked: &Tracked) -> String {
         let refusal = || match (&tracked.refused, eviction::binding_pdbs(inputs, tracked.pod()).as_slice()) {
-            (Some(refused), [pdb]) if refused.refusal.by == Refuser::Pdb => Some(describe(inputs, pdb)),
+            (Some(refused), [pdb]) if refused.refusal.by == Refuser::Pdb => Some(describe(inputs, pdb).0),
             (refused, _) => refused.as_ref().map(|refused| refused.refusal.message.clone()),
         };
         match tracked.wait() {
@@ -125,9 +125,11 @@ impl Drain {
     }
 }
 
-fn describe(inputs: Inputs<'_>, pdb: &Pdb) -> String {
+/// With whether that names the unready pods.
+fn describe(inputs: Inputs<'_>, pdb: &Pdb) -> (String, bool) {
     let pdb = inputs.snapshot.pdbs.get(&pdb.metadata.namespace, &pdb.metadata.name).map_or(pdb, AsRef::as_ref);
-    Disruptions::of(inputs.snapshot, pdb, &inputs.snapshot.selected_by(pdb)).describe(pdb)
+    let disruptions = Disruptions::of(inputs.snapshot, pdb, &inputs.snapshot.selected_by(pdb));
+    (disruptions.describe(pdb), disruptions.names_unready_pods())
 }
 
 fn explain(inputs: Inputs<'_>, tracked: &Tracked, reason: &Reason) -> String {
@@ -145,8 +147,8 @@ fn explain(inputs: Inputs<'_>, tracked: &Tracked, reason: &Reason) -> String {
         }
         Reason::Outage(Harm::LosesMajority) => format!("{} would lose its majority{}", id.name, trouble(inputs, id)),
         Reason::Pdb(PdbRef(pdb)) => {
-            let text = describe(inputs, pdb);
-            if text.contains("not ready") { text } else { text + &trouble(inputs, id) }
+            let (text, names_unready_pods) = describe(inputs, pdb);
+            if names_unready_pods { text } else { text + &trouble(inputs, id) }
         }
         Reason::Replacement => format!("serves until its replacement is ready{}", trouble(inputs, id)),
         Reason::Completion => "runs to completion".into(),

@@ -18,7 +18,7 @@ impl Pass<'_> {
         let is_gone = matches!(pod.phase, Phase::Ended(_));
         match &pod.successor {
             Some(successor) => !successor.node().is_empty() || (is_gone && successor.unschedulable().is_some()),
-            None if !is_gone || pod.plan.turn.is_none() => false,
+            None if !is_gone || !pod.plan.has_place() => false,
             None if pod.began.is_none() || !pod.plan.is_long_running => true,
             None => snapshot.wanted(id).is_some_and(|wanted| {
                 snapshot.members(id).into_iter().filter(|member| member.is_live()).count() as u32 >= wanted
@@ -32,7 +32,7 @@ impl Pass<'_> {
                 decision,
                 Decision::Send(Request::Release(..) | Request::LeaveServices(Some(_)) | Request::Evict(_))
             );
-            sets_going && pod.plan.turn.is_some() && !pod.pod().is_released() && !self.is_due(pod)
+            sets_going && pod.plan.has_place() && !pod.pod().is_released() && !self.is_due(pod)
         };
         let candidates = decisions.iter_mut().filter(needs_a_place).collect_vec();
         if candidates.is_empty() {
@@ -41,14 +41,29 @@ impl Pass<'_> {
         let snapshot = self.inputs.snapshot;
         let asked: HashSet<_> = candidates.iter().map(|(pod, _)| pod.pod().uid()).collect();
         let begun = self.drain.pods.values().filter(|pod| pod.began.is_some() && !asked.contains(pod.pod().uid()));
-        let under_way = begun.clone().filter(|pod| pod.plan.turn.is_some() && !self.is_placed(pod));
+        let under_way = begun.clone().filter(|pod| pod.plan.has_place() && !self.is_placed(pod));
         let under_way: Vec<&Pod> = under_way.map(|pod| &**pod.successor.as_ref().unwrap_or(pod.pod())).collect();
-        let request = placement::Request {
+        let mut request = placement::Request {
             incoming_pods: under_way.iter().copied().chain(candidates.iter().map(|(pod, _)| &**pod.pod())).collect(),
             vanishing: begun.map(|pod| &**pod.pod()).collect(),
             ..capacity::request(snapshot, &twins::stale(snapshot), &self.drain.names)
         };
-        let admissions = Scheduler::new(snapshot).admit(&request, under_way.len());
+        let scheduler = Scheduler::new(snapshot);
+        let mut admissions = scheduler.admit(&request, under_way.len());
+        let plans = || candidates.iter().map(|(pod, _)| &pod.plan);
+        // A pod that is to preempt placeholders is judged as if they were gone.
+        if let Some(lowest) = plans().filter(|it| it.preempts_placeholders()).map(|it| it.pod.spec.priority).min() {
+            let is_victim = |pod: &&Pod| {
+                pod.is_placeholder() && pod.spec.priority < lowest && !self.drain.names.contains(pod.node())
+            };
+            request.vanishing.extend(snapshot.pods.iter().map(|pod| &**pod).filter(is_victim));
+            let preempting = scheduler.admit(&request, under_way.len()).into_iter().zip(plans());
+            for (admission, (answer, plan)) in admissions.iter_mut().zip(preempting) {
+                if plan.preempts_placeholders() {
+                    *admission = answer;
+                }
+            }
+        }
         let mut held_back = HashSet::new();
         for ((pod, decision), admission) in candidates.into_iter().zip(admissions) {
             // A whole plan also knows what the pods that are still to move will free, and where they will go.

@@ -115,6 +115,7 @@ impl Drain {
         let mut commands = self.decide(&census, consistency);
         let replacements = self.awaited_replacements(&census);
         commands.extend(self.requeue(inputs, &replacements));
+        self.note_accepted_unreachable(inputs);
         self.observe_outstanding(inputs, replacements);
         let settled = self.settled_nodes(inputs.now);
         if !settled.is_empty() {
@@ -160,16 +161,31 @@ impl Drain {
             let own_last = pods.iter().filter(|pod| pod.pod().node() == node).filter_map(|pod| pod.began).max();
             pods.iter().filter(|pod| own_last.is_some() && pod.began > own_last).count() as u32
         };
-        completion::replacements(census.inputs, &self.records(), |pod| census.counts_as(pod), later)
+        // A blocked pod that has begun to stop keeps its name or its disk from its successor.
+        let is_unreplaced = |pod: &&Tracked| {
+            pod.is_blocked()
+                && pod.plan.replacement.comes()
+                && !pod.pod().is_live()
+                && pod.plan.needs_confirmed_stop(census.inputs.snapshot)
+        };
+        let unreplaced = self.pods.values().filter(is_unreplaced).counts_by(|pod| &pod.plan.workload);
+        let excused =
+            |node: &Str, id: &WorkloadId| later(node, id).max(unreplaced.get(id).map_or(0, |&pods| pods as u32));
+        completion::replacements(census.inputs, &self.records(), |pod| census.counts_as(pod), excused)
     }
 
     fn observe_outstanding(&mut self, inputs: Inputs<'_>, replacements: Vec<Outstanding>) {
         let mut current = completion::volumes(inputs, &self.records());
         if self.manner.wait_ready {
-            // The drain has failed for a workload with a blocked pod, and waiting would not change that.
-            let stuck: HashSet<_> =
-                self.pods.values().filter(|pod| pod.is_blocked()).map(|pod| &pod.plan.workload).collect();
-            let is_stuck = |item: &Outstanding| matches!(&item.what, Awaits::Replacements(id) if stuck.contains(id));
+            // The drain of a node has failed for a workload with a blocked pod there, and waiting would not change that.
+            let blocked = || self.pods.values().filter(|pod| pod.is_blocked());
+            let stuck: HashSet<_> = blocked().map(|pod| (pod.pod().node(), &pod.plan.workload)).collect();
+            let stalled: HashSet<_> =
+                blocked().filter(|pod| pod.holds_up_siblings(inputs)).map(|pod| &pod.plan.workload).collect();
+            let is_stuck = |item: &Outstanding| match &item.what {
+                Awaits::Replacements(id) => stuck.contains(&(&item.node, id)) || stalled.contains(id),
+                Awaits::Volume(_) => false,
+            };
             current.extend(replacements.into_iter().filter(|item| !is_stuck(item)));
         }
         let key = |item: &Outstanding| (item.node.clone(), item.what.clone());
@@ -211,11 +227,8 @@ impl Drain {
 
     /// Whether a pod may be out of its ReplicaSet or its Services, and so need putting back if the drain stops here.
     pub fn may_need_undoing(&self) -> bool {
-        let is_going = |pod: &Tracked| {
-            matches!(pod.phase, Phase::Stopping { .. } | Phase::Ended(Outcome::Evicted | Outcome::Gone))
-        };
         self.pods.values().any(|pod| {
-            !is_going(pod)
+            !pod.phase.is_leaving()
                 && (pod.began.is_some()
                     || pod.refused.is_some()
                     || pod.pod().is_released()
@@ -226,3 +239,5 @@ impl Drain {
 
 #[cfg(test)]
 mod simulation;
+#[cfg(test)]
+mod tests;

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use super::tracked::{Phase, Tracked};
 use super::{Answer, Command, Drain, Outcome, Refusal, after};
 use crate::placement::{self, ReturnCause};
+use crate::plan::rules::unreachable;
 use crate::plan::{Inputs, Plan, PodPlan};
 use crate::snapshot::Str;
 use crate::stored::{Awaited, PodRecord};
@@ -64,11 +65,25 @@ impl Drain {
         }
     }
 
+    /// The consent lasts until the node answers again.
+    pub(super) fn note_accepted_unreachable(&mut self, inputs: Inputs<'_>) {
+        for (name, state) in &mut self.nodes {
+            let Some(node) = inputs.snapshot.nodes.named(name) else { continue };
+            let mut findings = Vec::from_iter(unreachable::check(inputs, node));
+            if !findings.is_empty() {
+                inputs.settings.policy.apply(&mut findings);
+            }
+            let accepted = &mut state.wanted.unreachable_accepted;
+            *accepted = findings.iter().any(|finding| *accepted || !finding.is_open());
+        }
+    }
+
     pub(super) fn records(&self) -> Vec<(&Str, &PodRecord)> {
         self.nodes.iter().filter(|(_, state)| !state.is_deleted).map(|(name, state)| (name, &state.wanted)).collect()
     }
 
     pub(super) fn update_records(&mut self, inputs: Inputs<'_>) {
+        self.note_accepted_unreachable(inputs);
         let by_node = self.pods.values().into_group_map_by(|pod| pod.pod().node());
         for (name, node) in &mut self.nodes {
             let pods = || by_node.get(name).into_iter().flatten();

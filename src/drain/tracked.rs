@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use super::{Refusal, Refuser, Request};
 use crate::event::{Event, EventKind};
 use crate::plan::ledger::{Hold, Reason};
-use crate::plan::{Finding, PodPlan, Role, surge};
+use crate::plan::rules::stateful;
+use crate::plan::{Finding, Inputs, PodPlan, Role, surge};
 use crate::snapshot::{Pod, Str};
 use crate::text::elapsed;
 
@@ -57,6 +58,13 @@ pub(super) enum Phase {
         evicted: Option<Timestamp>,
     },
     Ended(Outcome),
+}
+
+impl Phase {
+    /// It is stopping, or has gone.
+    pub fn is_leaving(&self) -> bool {
+        matches!(self, Self::Stopping { .. } | Self::Ended(Outcome::Evicted | Outcome::Gone))
+    }
 }
 
 /// Why a pod is still there. `explain` puts it into words, from the cluster as it is then.
@@ -192,6 +200,12 @@ impl Tracked {
 
     pub fn is_blocked(&self) -> bool {
         matches!(self.wait(), Some(Wait::Blocked(_)))
+    }
+
+    /// Whether the replacements of its siblings cannot start while it stays as it is.
+    pub fn holds_up_siblings(&self, inputs: Inputs<'_>) -> bool {
+        let is_ordered = || stateful::ordered_set(inputs.snapshot, &self.plan.workload).is_some();
+        self.plan.tie.is_some() || (!self.pod().is_healthy() && is_ordered())
     }
 
     /// The server has failed on it so often that the failure is the answer.

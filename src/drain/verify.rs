@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::completion;
 use crate::event::Waiting;
-use crate::plan::{Health, Inputs, NodePlan, Plan, PodPlan, Role, Severity, needs, rules};
+use crate::plan::{Census, Health, Inputs, NodePlan, Plan, PodPlan, Role, needs, rules};
 use crate::snapshot::{Pod, Str};
 use crate::stored::{PodRecord, Record, Stored};
 
@@ -34,36 +34,30 @@ pub fn check(inputs: Inputs<'_>, names: &[Str]) -> (Plan, Vec<PodResult>, Vec<Wa
         plan.nodes.push(NodePlan { node: node.clone(), record, step: None });
     }
     let records: Vec<_> = records.iter().map(|(node, record)| (*node, record)).collect();
-    let stays = |pod: &Pod| {
-        let record = inputs.snapshot.nodes.named(pod.node()).and_then(|node| Record::in_force(node));
-        record.is_some_and(|record| record.pods.left.contains(pod.uid()))
-    };
-    let health = |pod: &Pod| match () {
-        () if stays(pod) => Health::Failing,
-        // Another drain's mark, on a pod that is well.
-        () if pod.is_out_of_service() => Health::Available,
-        () => inputs.health(pod),
-    };
+    let census = Census::new(inputs);
+    // Another drain's mark is on a pod that is well.
+    let is_marked = |pod: &Pod| pod.is_out_of_service() && !inputs.is_out_of_reach(pod);
+    let health = |pod: &Pod| if is_marked(pod) { Health::Available } else { census.counts_as(pod) };
     let outstanding =
         [completion::volumes(inputs, &records), completion::replacements(inputs, &records, health, |_, _| 0)].concat();
     faults.extend(outstanding.iter().map(|item| fault(&item.node, Some(item.subject()), item.reason(inputs))));
     results.sort_by_key(|result| result.entry.pod.key());
-    plan.findings = rules::unread(inputs, needs::for_records(records.iter().map(|(_, record)| *record)));
+    let needed = needs::for_records(records.iter().map(|(_, record)| *record));
+    plan.findings = rules::unread(inputs, needed.chain(needs::for_nodes(plan.nodes.iter().map(|entry| &*entry.node))));
     (plan, results, faults)
 }
 
 fn judge(inputs: Inputs<'_>, entry: PodPlan, record: &PodRecord) -> PodResult {
     let uid = entry.pod.uid();
-    let has_only_an_object_left = || {
-        rules::about_pod(inputs, &entry, &Default::default())
-            .iter()
-            .any(|finding| finding.severity == Severity::Warning)
-    };
     let outcome = match entry.role {
         Role::Stay(reason) => Some(Outcome::Left(reason.to_string())),
         _ if record.left.contains(uid) => Some(Outcome::Left("left by the drain".into())),
         Role::Remove => Some(Outcome::Left("it has finished".into())),
-        Role::AwaitStop if !record.unconfirmed.contains(uid) && !has_only_an_object_left() => None,
+        Role::AwaitStop
+            if !record.unconfirmed.contains(uid) && !rules::terminating::is_only_an_object(inputs, &entry.pod) =>
+        {
+            None
+        }
         Role::AwaitStop | Role::Unconfirmed => Some(Outcome::Unconfirmed("it is not waited for".into())),
         Role::Move | Role::AwaitCompletion => None,
     };

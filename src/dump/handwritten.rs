@@ -16,7 +16,7 @@ pub fn fill_in(snapshot: &mut Snapshot) {
     let owners = Owners::of(snapshot);
     owners.amend(Kind::Node, &mut snapshot.nodes, |node| &mut node.metadata);
     owners.amend(Kind::Pod, &mut snapshot.pods, |pod| &mut pod.metadata);
-    owners.amend(Kind::PodDisruptionBudget, &mut snapshot.pdbs, |budget| &mut budget.metadata);
+    owners.amend(Kind::PodDisruptionBudget, &mut snapshot.pdbs, |pdb| &mut pdb.metadata);
     owners.amend(Kind::PersistentVolumeClaim, &mut snapshot.claims, |claim| &mut claim.metadata);
     let controllers = [
         (Kind::Deployment, &mut snapshot.deployments),

@@ -16,7 +16,7 @@ pub struct Refusal(pub &'static str);
 
 /// 150,000 pods with their managed fields, indented, come to about half of this.
 pub const MAX_DUMP: Limit = Limit { bytes: 8 << 30, stated: "it is larger than the limit of 8 GiB" };
-/// The API server takes no object above 3 MiB. Parsed, an object can take a hundred times the room of its text.
+/// The API server takes no object above 3 MiB. Parsed, an object can take a hundred times the size of its text.
 const MAX_OBJECT: Limit =
     Limit { bytes: 4 << 20, stated: "one object is larger than the limit of 4 MiB, not counting indentation" };
 const MAX_INDENTED_OBJECT: Limit = Limit { bytes: 32 << 20, stated: "one object is larger than the limit of 32 MiB" };

@@ -43,7 +43,7 @@ fn read_in_pool(path: &Path) -> Result<Dump> {
     let name = if is_stdin { "standard input".to_owned() } else { path.display().to_string() };
     let taken = if is_stdin { sources::read_stdin(&mut collector) } else { sources::read_path(&mut collector, path) }?;
     let (mut snapshot, evidence) = collector.finish();
-    let hint = "save them with `kubectl get nodes,pods -A -o json`, along with budgets, controllers and volumes";
+    let hint = "save them with `kubectl get nodes,pods -A -o json`, along with PDBs, controllers and volumes";
     ensure!(!snapshot.nodes.is_empty(), "{name} holds no nodes: {hint}");
     ensure!(snapshot.pods.is_known(), "{name} holds no pods: {hint}");
     ensure!(

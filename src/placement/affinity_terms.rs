@@ -16,7 +16,7 @@ impl<'a> AffinityTerms<'a> {
         Some(Self { snapshot, terms: Term::affinity_of(pod) }).filter(|required| !required.terms.is_empty())
     }
 
-    /// Only for a pod that is itself such a pod as it seeks.
+    /// Only for a pod that matches its own affinity terms.
     pub fn of_its_kind(snapshot: &'a Snapshot, pod: &Pod) -> Option<Self> {
         Self::of(snapshot, pod).filter(|required| required.includes(pod))
     }

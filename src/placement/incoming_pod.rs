@@ -10,7 +10,7 @@ use super::filters::volume_binding::Volumes;
 use super::filters::{NodeRules, declared_features};
 use super::load::Load;
 use super::query::Term;
-use super::replacement::{DEFAULT_SCHEDULER, is_stateful, replacement_of};
+use super::replacement::{DEFAULT_SCHEDULER, replacement_of};
 use super::shortlist::Shortlist;
 use crate::projects;
 use crate::snapshot::{Pod, Str};
@@ -46,7 +46,7 @@ impl<'a> IncomingPod<'a> {
         }
         Self {
             devices,
-            volumes: Volumes::of(cluster.snapshot, &pod, is_stateful(original)),
+            volumes: Volumes::of(cluster.snapshot, &pod, original.is_in_stateful_set()),
             affinity: PodAffinity::of(cluster, &pod, &anti_affinity_terms),
             spread: Constraint::all_of(cluster, &pod, &rules),
             shortlist: cluster.hosts_with_capacity(&rules, &load, None),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::projects;
 use crate::snapshot::{
-    Affinity, Container, Controller, Kind, Labels, List, Meta, Pod, PodSpec, PodTemplate, Requirements, Snapshot, Str,
+    Affinity, Container, Controller, Labels, List, Meta, Pod, PodSpec, PodTemplate, Requirements, Snapshot, Str,
     Toleration, Volume,
 };
 
@@ -35,10 +35,6 @@ pub fn replacement_of(snapshot: &Snapshot, live: &Pod) -> Pod {
     };
     let (name, namespace) = (live.metadata.name.clone(), live.metadata.namespace.clone());
     Pod { metadata: Meta { name, namespace, labels, ..Meta::default() }, spec, ..Pod::default() }
-}
-
-pub fn is_stateful(pod: &Pod) -> bool {
-    pod.metadata.controller().is_some_and(|owner| owner.built_in_kind() == Some(Kind::StatefulSet))
 }
 
 /// A StatefulSet recreates the members below its partition as they were.
@@ -146,7 +142,7 @@ impl Merge<'_> {
     fn volumes(&self) -> List<Volume> {
         let own = &self.template.volumes;
         let is_members_claim = |volume: &Volume| {
-            let claim = volume.persistent_volume_claim.as_ref().filter(|_| is_stateful(self.live));
+            let claim = volume.persistent_volume_claim.as_ref().filter(|_| self.live.is_in_stateful_set());
             claim.is_some_and(|claim| claim.claim_name == format!("{}-{}", volume.name, self.live.metadata.name))
         };
         let is_added = |volume: &Volume| !self.is_edited && !own.iter().any(|own| own.name == volume.name);

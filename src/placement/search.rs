@@ -225,8 +225,7 @@ fn last_resort<'a>(
     let filters = Filters::new(state, pod, Originals::Gone);
     if let Some((host, victims)) = filters.preemption() {
         let node = state.scene.cluster.hosts[host].node.name().clone();
-        // A pod of negative priority is a placeholder that exists to be preempted.
-        let victims = victims.into_iter().filter(|pod| pod.spec.priority >= 0).map(|pod| pod.key()).sorted().collect();
+        let victims = victims.into_iter().filter(|pod| !pod.is_placeholder()).map(|pod| pod.key()).sorted().collect();
         return (Some(host), Placement::Preempts { node, reasons, victims });
     }
     let beside_original = || Filters::new(state, pod, Originals::InPlace).fits_a_new_node();

@@ -8,7 +8,7 @@ use super::Inputs;
 use super::disruptions::Disruptions;
 use super::rules::terminating;
 use crate::memo::Memo;
-use crate::snapshot::{Key, Kind, Pdb, Pod, WorkloadId};
+use crate::snapshot::{Key, Pdb, Pod, WorkloadId};
 use crate::stored::Record;
 use crate::text::elapsed;
 
@@ -36,10 +36,8 @@ impl Health {
 impl Inputs<'_> {
     /// By the pod alone, whatever is about to happen to its node.
     pub fn health(&self, pod: &Pod) -> Health {
-        let holds_its_name = || {
-            let is_member = pod.metadata.controller().is_some_and(|it| it.built_in_kind() == Some(Kind::StatefulSet));
-            is_member && (self.is_out_of_reach(pod) || terminating::overdue(*self, pod).is_some())
-        };
+        let holds_its_name =
+            || pod.is_in_stateful_set() && (self.is_out_of_reach(pod) || terminating::overdue(*self, pod).is_some());
         match () {
             () if pod.is_terminating() && holds_its_name() => Health::Failing,
             () if !pod.is_live() => Health::Over,

@@ -57,6 +57,11 @@ impl Disruptions {
         pdb.always_allows_unready() || (self.healthy >= self.desired && self.desired > 0)
     }
 
+    /// Whether `describe` does.
+    pub fn names_unready_pods(&self) -> bool {
+        self.failure.is_none() && !self.not_ready.is_empty()
+    }
+
     pub fn describe(&self, pdb: &Pdb) -> String {
         let name = pdb.metadata.key();
         if let Some(failure) = &self.failure {
@@ -73,7 +78,7 @@ impl Disruptions {
         if expected == 0 {
             text += ", and it counts only pods whose controller has a scale";
         }
-        if !self.not_ready.is_empty() {
+        if self.names_unready_pods() {
             text += &format!("; not ready: {}", self.not_ready);
         }
         if !self.charged.is_empty() {

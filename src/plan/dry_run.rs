@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::ledger::rehearsal::{Rehearsal, rehearse};
 use super::ledger::{PdbRef, Reason};
+use super::operators::Keeper;
 use super::rules::{availability, pdbs};
 use super::{Action, Census, Code, Finding, Plan, Planner, PodPlan, Replacement, Stranded, operators, traffic};
 use crate::snapshot::{Str, WorkloadId};
@@ -48,9 +49,10 @@ fn report_pdbs(
     for obstacle in &rehearsal.obstacles {
         let (Reason::Pdb(PdbRef(pdb)), entry) = (&obstacle.reason, &mut plan.pods[obstacle.pod]) else { continue };
         if !std::mem::replace(&mut entry.waives_pdb, true) {
-            let has_operator = pdbs::has_operator(inputs, draining, pdb, entry, obstacle);
+            let keeper = pdbs::keeper(inputs, draining, pdb, entry, obstacle);
+            let has_operator = matches!(keeper, Keeper::Operator(_));
             if has_operator { &mut with_operator } else { &mut held }.insert(entry.workload.clone());
-            plan.findings.push(pdbs::refusal(census, draining, pdb, entry, obstacle));
+            plan.findings.push(pdbs::refusal(census, draining, pdb, entry, obstacle, keeper));
         }
     }
     (held, with_operator)

@@ -61,6 +61,10 @@ impl Settings {
         }
     }
 
+    pub fn grace_seconds_for(&self, pod: &Pod) -> u64 {
+        self.grace_seconds.unwrap_or(pod.spec.grace_seconds())
+    }
+
     /// A kubectl command to paste.
     pub fn kubectl<'a>(&'a self, words: impl IntoIterator<Item = &'a str>) -> String {
         let words = words.into_iter().chain(self.connection_args.iter().map(String::as_str));

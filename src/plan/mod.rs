@@ -188,6 +188,16 @@ impl PodPlan {
         self.role == Role::Move
     }
 
+    /// The plan has found its replacement a node, which the drain must see that it still has.
+    pub fn has_place(&self) -> bool {
+        self.turn.is_some() || self.preempts_placeholders()
+    }
+
+    /// Of the pods that have a destination, only these take no turn.
+    pub fn preempts_placeholders(&self) -> bool {
+        self.replacement == Replacement::Elsewhere && self.destination.is_some() && self.turn.is_none()
+    }
+
     /// It stays, and its workload and its PDBs lose it when the node is switched off.
     pub fn stops_with_node(&self) -> bool {
         matches!(self.role, Role::Stay(Stay::ByChoice | Stay::Returned | Stay::SkipLabel | Stay::OwnPod))

@@ -58,9 +58,14 @@ pub fn arrange(inputs: Inputs<'_>, webhooks: &Webhooks<'_>, draining: &BTreeSet<
         entry.webhooks = webhooks.served_by(&entry.pod).map(|hook| hook.name.clone()).collect();
         entry.rank = rank(inputs, entry);
     }
-    put_scarce_pods_first(entries);
-    put_leaders_first(inputs.snapshot, draining, entries);
-    keep_ordinals_in_order(entries);
+    // Each only brings pods forward, which can call for the others again.
+    loop {
+        put_scarce_pods_first(entries);
+        put_leaders_first(inputs.snapshot, draining, entries);
+        if !keep_ordinals_in_order(entries) {
+            break;
+        }
+    }
 }
 
 fn rank(inputs: Inputs<'_>, entry: &PodPlan) -> Rank {
@@ -112,12 +117,15 @@ fn put_leaders_first(snapshot: &Snapshot, draining: &BTreeSet<Str>, entries: &mu
 }
 
 /// A StatefulSet goes from its highest ordinal down, so a member goes no later than any below it.
-fn keep_ordinals_in_order(entries: &mut [PodPlan]) {
+/// Returns whether it has changed a stage.
+fn keep_ordinals_in_order(entries: &mut [PodPlan]) -> bool {
     let members = entries.iter_mut().filter(|entry| entry.moves() && entry.rank.ordinal.0.is_some());
-    let mut earliest = HashMap::new();
+    let (mut earliest, mut has_changed) = (HashMap::new(), false);
     for entry in members.sorted_by_key(|entry| entry.rank.ordinal.0) {
-        let position = earliest.entry(entry.workload.uid.clone()).or_insert(usize::MAX);
-        *position = entry.rank.position.min(*position);
-        entry.rank.position = *position;
+        let (stage, position) = earliest.entry(entry.workload.uid.clone()).or_insert((LAST_STAGE, usize::MAX));
+        (*stage, *position) = (entry.rank.stage.min(*stage), entry.rank.position.min(*position));
+        has_changed |= entry.rank.stage != *stage;
+        (entry.rank.stage, entry.rank.position) = (*stage, *position);
     }
+    has_changed
 }

@@ -130,7 +130,7 @@ impl<'a> Planner<'a> {
         }
         plan.workloads = baseline::recorded(&plan);
         let waiting_for_the_node = capacity::place(self, &draining, &mut plan);
-        rules::stateful::check(inputs, &mut plan);
+        rules::stateful::check(&self.census, &draining, &mut plan);
         order::arrange(inputs, &self.webhooks, &draining, &mut plan.pods);
         baseline::take(self, &mut plan);
         let harmed = dry_run::run(self, &draining, &mut plan);

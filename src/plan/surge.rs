@@ -1,11 +1,29 @@
 //! Whether a pod's replacement may start before the pod stops.
 
 use crate::placement;
-use crate::snapshot::{ClaimSource, Controller, Kind, Pod, Selector, Snapshot, Str, Volume};
+use crate::snapshot::{ClaimSource, Controller, HostPath, Kind, Pod, Selector, Snapshot, Str, Volume};
 use crate::stored::HASH_LABEL;
 
 use super::rules::host_path;
 use super::{Inputs, PodPlan, Replacement, Right};
+
+/// What every node has under /dev, and any number of pods can use.
+const SHAREABLE_DEVICES: [&str; 14] = [
+    "full",
+    "fuse",
+    "hugepages",
+    "kmsg",
+    "kvm",
+    "log",
+    "mqueue",
+    "net",
+    "null",
+    "pts",
+    "random",
+    "shm",
+    "urandom",
+    "zero",
+];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
@@ -86,7 +104,11 @@ fn is_rolling_out(snapshot: &Snapshot, deployment: &Controller, pod: &Pod) -> bo
 /// Something that two copies would corrupt, fork or wait for.
 fn unshareable(snapshot: &Snapshot, pod: &Pod) -> Option<String> {
     let is_block_device = |volume: &&Volume| {
-        volume.other_disk.is_some()
+        let claim = volume.persistent_volume_claim.as_ref();
+        let claim = claim.and_then(|source| snapshot.claims.get(&pod.metadata.namespace, &source.claim_name));
+        claim.is_some_and(|claim| claim.spec.volume_mode == "Block")
+            || volume.host_path.as_deref().is_some_and(may_be_a_disk)
+            || volume.other_disk.is_some()
             || volume.disk.as_ref().is_some_and(|disk| !disk.read_only || !disk.ebs_volume.is_empty())
     };
     let mut named_claims = pod.spec.resource_claims.iter().filter_map(|claim| claim.resource_claim_name.as_ref());
@@ -94,6 +116,12 @@ fn unshareable(snapshot: &Snapshot, pod: &Pod) -> Option<String> {
         .or_else(|| Some(format!("block volume {}", pod.spec.volumes.iter().find(is_block_device)?.name)))
         .or_else(|| Some(format!("writable hostPath {}", host_path::written(pod).next()?.path)))
         .or_else(|| Some(format!("ResourceClaim {}", named_claims.next()?)))
+}
+
+fn may_be_a_disk(source: &HostPath) -> bool {
+    let mut parts = source.path.split('/').filter(|part| !["", "."].contains(part));
+    let is_device = parts.next() == Some("dev") && parts.next().is_none_or(|name| !SHAREABLE_DEVICES.contains(&name));
+    is_device || source.kind == "BlockDevice"
 }
 
 /// A claim that a pod on another node could not mount, or that could not be read.

@@ -1,6 +1,7 @@
 //! How a pod that stands behind a Service is taken out of it, and `drops-requests` where it cannot be.
 
 use super::{Action, Code, Finding, Inputs, PodPlan, Remedy, Right, Severity};
+use crate::projects;
 use crate::snapshot::{Container, Pod, Service};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,8 +40,16 @@ fn servers(pod: &Pod) -> impl Iterator<Item = &Container> {
 
 fn sleeps_first(inputs: Inputs<'_>, pod: &Pod) -> bool {
     let sleep = servers(pod).map(|container| container.lifecycle.map_or(0, |it| it.pre_stop_sleep_seconds)).min();
-    let grace = inputs.settings.grace_seconds.unwrap_or(pod.spec.grace_seconds());
+    let grace = inputs.settings.grace_seconds_for(pod);
     sleep.unwrap_or(0).min(grace) as f64 >= inputs.settings.traffic_delay.as_secs_f64()
+}
+
+/// The probe of a mesh's proxy says nothing of the application.
+fn has_readiness_probe(pod: &Pod) -> bool {
+    let own = || pod.spec.all_containers().filter(|it| !projects::is_mesh_container(&it.name));
+    let is_gateway = pod.spec.containers.iter().all(|it| projects::is_mesh_container(&it.name));
+    let is_probed = |container: &Container| container.readiness_probe.is_some();
+    own().any(is_probed) || (is_gateway && pod.spec.containers.iter().any(is_probed))
 }
 
 pub fn check(inputs: Inputs<'_>, entry: &PodPlan) -> Option<Finding> {
@@ -51,9 +60,7 @@ pub fn check(inputs: Inputs<'_>, entry: &PodPlan) -> Option<Finding> {
     let name = &services(inputs, pod).next()?.metadata.name;
     // A headless one is how the members of a set find each other, and no proxy routes by it.
     let ignores_readiness = |it: &&Service| it.spec.publish_not_ready_addresses && it.spec.cluster_ip != "None";
-    let (message, advice, gist) = if entry.action == Action::Surge
-        && pod.spec.all_containers().all(|it| it.readiness_probe.is_none())
-    {
+    let (message, advice, gist) = if entry.action == Action::Surge && !has_readiness_probe(pod) {
         (
             format!("With no readiness probe, its replacement gets requests from Service {name} before it listens."),
             "add a readinessProbe",

@@ -201,9 +201,12 @@ impl List<Condition> {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Annotations(Labels);
 
+/// On a pod of an indexed Job, how often its index has failed before.
+pub const INDEX_FAILURE_COUNT: &str = "batch.kubernetes.io/job-index-failure-count";
+
 /// By the start of the key.
 static KEPT_ANNOTATIONS: LazyLock<Vec<&str>> = LazyLock::new(|| {
-    let own = ["safe-drain/", "kubernetes.io/config.mirror", "kubernetes.io/limit-ranger"];
+    let own = ["safe-drain/", "kubernetes.io/config.mirror", "kubernetes.io/limit-ranger", INDEX_FAILURE_COUNT];
     own.into_iter().chain(crate::projects::annotations()).collect()
 });
 

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{
-    Affinity, Condition, Key, Labels, Lifecycle, List, Meta, Named, Object, Pool, Present, Requirements, Resources,
-    Spread, Store, Str, Tag, Toleration, Volume,
+    Affinity, Condition, Key, Kind, Labels, Lifecycle, List, Meta, Named, Object, Pool, Present, Requirements,
+    Resources, Spread, Store, Str, Tag, Toleration, Volume,
 };
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -245,6 +245,15 @@ impl Pod {
     /// A DaemonSet of any API group is one.
     pub fn is_daemon(&self) -> bool {
         self.metadata.controller().is_some_and(|owner| owner.kind.ends_with("DaemonSet"))
+    }
+
+    pub fn is_in_stateful_set(&self) -> bool {
+        self.metadata.controller().is_some_and(|owner| owner.built_in_kind() == Some(Kind::StatefulSet))
+    }
+
+    /// A pod of negative priority exists to be preempted.
+    pub fn is_placeholder(&self) -> bool {
+        self.spec.priority < 0
     }
 
     pub fn is_mirror(&self) -> bool {

@@ -68,6 +68,7 @@ pub struct Claim {
 #[serde(default, rename_all = "camelCase")]
 pub struct ClaimSpec {
     pub access_modes: List<Str>,
+    pub volume_mode: Str,
     pub volume_name: Str,
 }
 
@@ -150,7 +151,6 @@ pub struct Attachment {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AttachmentSpec {
-    pub attacher: Str,
     pub node_name: Str,
     pub source: AttachmentSource,
 }

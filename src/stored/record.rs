@@ -63,6 +63,9 @@ pub struct PodRecord {
     /// The PersistentVolumes that must detach.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub volumes: BTreeSet<Str>,
+    /// `node-unreachable` was accepted, so its volumes are not awaited while it stays unreachable.
+    #[serde(default, rename = "unreachableAccepted", skip_serializing_if = "std::ops::Not::not")]
+    pub unreachable_accepted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

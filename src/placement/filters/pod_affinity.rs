@@ -127,9 +127,9 @@ impl PodAffinity {
     /// For a node that is yet to be added beside this one. It shares all its domains but the host's own.
     pub fn allows_a_copy_of(&self, host: NodeIndex) -> bool {
         let around = |census: &Census| if census.domains.is_per_host { Some(0) } else { census.around(host, None) };
-        let mut repelling = self.anti_affinity_counts.iter().chain(&self.existing_anti_affinity);
+        let mut anti_affinity = self.anti_affinity_counts.iter().chain(&self.existing_anti_affinity);
         self.affinity_counts.iter().all(|census| around(census).is_some_and(|count| count > 0 || self.is_first))
-            && repelling.all(|census| around(census).is_none_or(|count| count <= 0))
+            && anti_affinity.all(|census| around(census).is_none_or(|count| count <= 0))
     }
 
     pub fn check(&self, host: NodeIndex, victims: Option<&Victims>) -> Verdict<'static> {

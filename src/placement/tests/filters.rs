@@ -27,7 +27,7 @@ fn a_request_is_the_peak_of_the_pods_life() {
 }
 
 #[test]
-fn other_pods_hold_room_as_the_scheduler_counts_it() {
+fn other_pods_hold_capacity_as_the_scheduler_counts_it() {
     let resized = |reason| {
         let held = "containerStatuses: [{name: main, allocatedResources: {cpu: 1}}]";
         format!("status: {{{held}, conditions: [{{type: PodResizePending, reason: {reason}}}]}}")

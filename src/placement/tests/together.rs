@@ -17,9 +17,9 @@ fn the_order_is_one_in_which_the_emptiest_node_is_always_the_right_one() {
 }
 
 #[test]
-fn a_mover_follows_the_mover_that_it_seeks() {
-    let follower = format!("{}, {}", cpu("2"), term("podAffinity", "db", "host", ""));
-    let world = World::new("abc", "111").pod("cache", "a", &follower).pod("db", "a", &cpu("1"));
+fn an_incoming_pod_joins_the_one_that_its_affinity_names() {
+    let dependent = format!("{}, {}", cpu("2"), term("podAffinity", "db", "host", ""));
+    let world = World::new("abc", "111").pod("cache", "a", &dependent).pod("db", "a", &cpu("1"));
     let outcome = world.pod("web", "a", &cpu("3")).outcome();
     assert!(["bbc", "ccb"].contains(&outcome.as_str()), "{outcome}");
 }
@@ -33,7 +33,7 @@ fn the_first_of_a_self_affine_group_may_go_anywhere() {
 }
 
 #[test]
-fn preemption_makes_room_once_and_only_for_those_that_may() {
+fn preemption_frees_capacity_once_and_only_for_those_that_may() {
     let world = |policy| {
         let spec = format!("priority: 10, preemptionPolicy: {policy}, {}", cpu("3"));
         World::new("ab", "11").pod("low", "b", &cpu("4")).pod("web1", "a", &spec).pod("web2", "a", &spec)

@@ -10,7 +10,8 @@ pub fn check(inputs: Inputs<'_>, plan: &Plan) -> Vec<Finding> {
     let is_live = inputs.access.is_some();
     let matters = |purpose| match purpose {
         Purpose::Surge => plan.pods.iter().any(|entry| entry.action == Action::Surge),
-        Purpose::Order | Purpose::Traffic | Purpose::Detaching => is_live,
+        Purpose::Order => is_live || may_stop_a_webhook(inputs, plan),
+        Purpose::Traffic | Purpose::Detaching => is_live,
         Purpose::Autoscaler => false,
         Purpose::Pdbs | Purpose::Owners | Purpose::Placement => true,
     };
@@ -21,6 +22,14 @@ pub fn check(inputs: Inputs<'_>, plan: &Plan) -> Vec<Finding> {
         .chain(needs::for_nodes(plan.nodes.iter().map(|entry| &*entry.node)))
         .filter(|(_, purpose)| matters(*purpose));
     unread(inputs, needed).into_iter().chain(unread_pods(inputs, plan)).chain(partial_dump(inputs)).collect()
+}
+
+/// Whether an `outage` that is only a warning would be a blocker if its pod served a webhook.
+fn may_stop_a_webhook(inputs: Inputs<'_>, plan: &Plan) -> bool {
+    let (pods, services) = (&inputs.snapshot.pods, &inputs.snapshot.services);
+    let outages = plan.findings.iter().filter(|it| it.code == Code::Outage && it.severity == Severity::Warning);
+    let mut stopping = outages.filter_map(Finding::pod_key).filter_map(|key| pods.get(&key.namespace, &key.name));
+    stopping.any(|pod| !services.is_known() || services.selecting(pod).next().is_some())
 }
 
 /// They answer only an EvictionRequest, which we do not make.
@@ -50,7 +59,8 @@ pub fn unread(inputs: Inputs<'_>, needed: impl Iterator<Item = (Kind, Purpose)>)
     let findings = by_cause.map(|(cause, gaps)| {
         let kinds = gaps.iter().map(|(_, kind, _)| kind.plural()).unique().collect_vec();
         let purposes = gaps.iter().map(|(.., purpose)| purpose).sorted().dedup().join("; ");
-        let message = format!("Could not read {} ({cause}). Not checked: {purposes}.", kinds.join(", "));
+        let names = kinds.iter().map(|&kind| if kind.ends_with("webhookconfigurations") { "webhooks" } else { kind });
+        let message = format!("Could not read {} ({cause}). Not checked: {purposes}.", names.unique().join(", "));
         let advice = match inputs.access.is_some() {
             true => format!("have list and watch granted on {}", kinds.join(", ")),
             false => format!("add {} to the dump, if the cluster has any", kinds.join(",")),
@@ -60,7 +70,7 @@ pub fn unread(inputs: Inputs<'_>, needed: impl Iterator<Item = (Kind, Purpose)>)
     findings.collect()
 }
 
-/// Controllers' templates show who repels the moving pods; a pod that has none shows it only itself.
+/// Controllers' templates show existing pods' anti-affinity; a pod that has no controller shows it only itself.
 fn unread_pods(inputs: Inputs<'_>, plan: &Plan) -> Option<Finding> {
     let Coverage::Nodes(read) = &inputs.snapshot.coverage else { return None };
     plan.pods.iter().find(|entry| entry.destination.is_some())?;

@@ -63,7 +63,7 @@ pub fn about_node(inputs: Inputs<'_>, node: &Node, pods: &[PodPlan]) -> impl Ite
     let has_work = pods.iter().any(PodPlan::needs_kubelet);
     let findings = [
         twins::check(inputs, node),
-        unreachable::check(inputs, node).filter(|_| has_work),
+        if has_work { unreachable::check(inputs, node) } else { unreachable::volumes(inputs, node) },
         record::check(node),
         stale_volumes::check(inputs, node),
     ];

@@ -25,17 +25,7 @@ pub fn overlap(inputs: Inputs<'_>, entry: &PodPlan) -> Option<Finding> {
 }
 
 /// Whether an operator is expected to make the PDB allow this pod's eviction.
-pub fn has_operator(
-    inputs: Inputs<'_>,
-    draining: &BTreeSet<Str>,
-    pdb: &Pdb,
-    entry: &PodPlan,
-    obstacle: &Obstacle,
-) -> bool {
-    matches!(keeper(inputs, draining, pdb, entry, obstacle), Keeper::Operator(_))
-}
-
-fn keeper(inputs: Inputs<'_>, draining: &BTreeSet<Str>, pdb: &Pdb, entry: &PodPlan, obstacle: &Obstacle) -> Keeper {
+pub fn keeper(inputs: Inputs<'_>, draining: &BTreeSet<Str>, pdb: &Pdb, entry: &PodPlan, obstacle: &Obstacle) -> Keeper {
     match operators::keeper(inputs.snapshot, pdb, &entry.pod, |node| draining.contains(node.name())) {
         Keeper::Operator(operator) if !entry.moves() || (obstacle.lost_before > 0 && !operator.awaits_a_loss) => {
             Keeper::Nobody(None)
@@ -50,9 +40,10 @@ pub fn refusal(
     pdb: &Pdb,
     entry: &PodPlan,
     obstacle: &Obstacle,
+    keeper: Keeper,
 ) -> Finding {
     let (inputs, meta) = (census.inputs, &pdb.metadata);
-    let why_no_operator = match keeper(inputs, draining, pdb, entry, obstacle) {
+    let why_no_operator = match keeper {
         Keeper::Nobody(why) => why,
         Keeper::Operator(operator) => {
             let message = format!("PDB {} will hold it at first. {}", meta.key(), operator.expectation);

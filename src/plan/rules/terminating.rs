@@ -15,15 +15,27 @@ pub fn overdue(inputs: Inputs<'_>, pod: &Pod) -> Option<Duration> {
     Some(elapsed(pod.metadata.deletion_timestamp?, inputs.now)).filter(|overdue| *overdue > PATIENCE)
 }
 
+/// Whether it is overdue, and has finished or is held only by a finalizer.
+pub fn is_only_an_object(inputs: Inputs<'_>, pod: &Pod) -> bool {
+    let is_over = pod.is_finished() || (pod.has_stopped() && !pod.metadata.finalizers.is_empty());
+    is_over && !inputs.is_out_of_reach(pod) && overdue(inputs, pod).is_some()
+}
+
 pub fn check(inputs: Inputs<'_>, pod: &Pod) -> Option<Finding> {
     let overdue = overdue(inputs, pod).filter(|_| !inputs.is_out_of_reach(pod))?;
     let finalizers = pod.metadata.finalizers.iter().join(", ");
     let late = format!("Still terminating {} after its grace period", span(overdue));
     let finding = |severity, message| Finding::new(Code::StuckTerminating, severity, message);
-    if pod.has_stopped() && !finalizers.is_empty() {
-        let message = format!("{late}. It has stopped; the finalizer {finalizers} holds the object.");
-        let advice = Remedy::Advice(format!("see why the controller behind {finalizers} has not let go"));
-        return Some(finding(Severity::Warning, message).or(advice));
+    if is_only_an_object(inputs, pod) {
+        let (state, holder) = match finalizers.is_empty() {
+            true => ("It has finished; only the object is left".to_owned(), "its kubelet".to_owned()),
+            false => (
+                format!("It has stopped; the finalizer {finalizers} holds the object"),
+                format!("the controller behind {finalizers}"),
+            ),
+        };
+        let advice = Remedy::Advice(format!("see why {holder} has not let go"));
+        return Some(finding(Severity::Warning, format!("{late}. {state}.")).or(advice));
     }
     let held = if finalizers.is_empty() { String::new() } else { format!(" It has the finalizer {finalizers}.") };
     let describe = inputs.settings.kubectl(["describe", "pod", "-n", &pod.metadata.namespace, &pod.metadata.name]);

@@ -24,7 +24,7 @@ fn freshness(node: &Node) -> (bool, Option<Timestamp>, Option<Timestamp>) {
 }
 
 pub fn stale(snapshot: &Snapshot) -> Vec<&str> {
-    // The name breaks a tie, because one machine must not count as room twice.
+    // The name breaks a tie, because one machine must not count as capacity twice.
     let is_outdone = |node: &&Arc<Node>| {
         of(snapshot, node, INTERNAL_IP)
             .iter()

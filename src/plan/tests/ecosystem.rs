@@ -131,9 +131,10 @@ fn a_daemon_set_of_another_group_stays() {
 
 #[test]
 fn eviction_responders_are_named() {
-    let cluster = Cluster::of("ab").deployment("web", "ab", "spec: {evictionResponders: [{name: example.com/mover}]}");
+    let cluster =
+        Cluster::of("ab").deployment("web", "ab", "spec: {evictionResponders: [{name: example.com/migrator}]}");
     assert_eq!(cluster.finds(""), "unchecked(web-0)");
-    cluster.says("", "example.com/mover");
+    cluster.says("", "example.com/migrator");
 }
 
 #[test]

@@ -1,7 +1,9 @@
 use super::*;
+use crate::fixtures::{UNREACHABLE, drained};
 use crate::plan::targets::{Choice, Targets};
 use crate::plan::turns::Limit;
 use crate::snapshot::Store;
+use crate::stored::PodRecord;
 
 fn at(kind: &str, address: &str, ready: &str) -> String {
     format!(
@@ -111,4 +113,37 @@ fn a_name_wins_over_an_address() {
 fn a_limit_is_at_least_one_node() {
     assert_eq!(["3", "25%", "1%"].map(|text| text.parse::<Limit>().unwrap().of(10)), [3, 2, 1].map(Some));
     assert!(["0", "0%", "101%", "-1", "x"].iter().all(|text| text.parse::<Limit>().is_err()));
+}
+
+#[test]
+fn an_empty_silent_node_blocks_while_a_volume_is_attached() {
+    let finds = |unreachable_accepted| {
+        let record = drained(PodRecord { unreachable_accepted, ..PodRecord::default() });
+        Cluster::of("")
+            .node("a", &format!("{record}, status: {{volumesAttached: [{{name: disk}}], {UNREACHABLE}}}"))
+            .finds("")
+    };
+    assert_eq!([false, true].map(finds), ["!node-unreachable", ""]);
+}
+
+#[test]
+fn a_lower_member_on_another_drained_node_stalls_its_set() {
+    let cluster =
+        Cluster::of("acd").node("b", &drained(PodRecord::default())).workload("StatefulSet", "db", "bacd", "", "");
+    cluster.says("", "db-0 is on b, which has been drained");
+    assert!(!cluster.finds("b").contains("stalled"));
+}
+
+#[test]
+fn unread_webhooks_matter_only_for_an_outage_behind_a_service() {
+    let finds = |nodes, app: &str| {
+        let cluster = Cluster::of("abc").workload("StatefulSet", "db", nodes, "", "");
+        let mut cluster = cluster.add(|s| &mut s.services, "db", &format!("spec: {{selector: {{app: {app}}}}}"));
+        cluster.0.validating_webhooks = Store::default();
+        cluster.finds("")
+    };
+    assert_eq!(
+        [finds("a", "db"), finds("a", "web"), finds("abc", "db")],
+        ["outage(db-0) unchecked", "outage(db-0)", ""]
+    );
 }

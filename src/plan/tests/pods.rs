@@ -115,3 +115,66 @@ fn cluster_api_labels_are_read_in_any_case() {
         ["leave", "wait", "evict"]
     );
 }
+
+#[test]
+fn a_finished_pod_that_lingers_does_not_block() {
+    let pod = "metadata: {deletionTimestamp: '2027-01-02T11:00:00Z'}, status: {phase: Succeeded}";
+    assert_eq!(Cluster::of("ab").bare("x", 'a', pod).finds(""), "stuck-terminating(x)");
+}
+
+#[test]
+fn a_block_device_is_not_surged() {
+    let surges = |source: &str, mode: &str| {
+        let claim = format!("spec: {{accessModes: [ReadWriteMany], volumeMode: {mode}}}");
+        let cluster = Cluster::of("ab").deployment("web", "a", &format!("spec: {{volumes: [{{name: v, {source}}}]}}"));
+        cluster.add(|s| &mut s.claims, "disk", &claim).actions("") == "surge"
+    };
+    assert_eq!(
+        ["Filesystem", "Block"].map(|mode| surges("persistentVolumeClaim: {claimName: disk}", mode)),
+        [true, false]
+    );
+    let paths = ["/dev/sdb", "/dev", "/disk, type: BlockDevice", "/dev/shm/x", "/dev/null", "/devices"];
+    assert_eq!(
+        paths.map(|path| surges(&format!("hostPath: {{path: {path}}}"), "Block")),
+        [false, false, false, true, true, true]
+    );
+}
+
+#[test]
+fn the_probe_of_a_mesh_proxy_counts_only_where_it_is_the_application() {
+    let finds = |others: &str| {
+        let pods = format!("spec: {{containers: [{{name: istio-proxy, readinessProbe: {{}}}}, {others}]}}");
+        Cluster::of("ab")
+            .deployment("web", "a", &pods)
+            .add(|s| &mut s.services, "web", "spec: {selector: {app: web}}")
+            .finds("")
+            .contains("drops-requests")
+    };
+    assert_eq!(["{name: main}", "{name: main, readinessProbe: {}}", ""].map(finds), [true, false, false]);
+}
+
+#[test]
+fn a_job_is_judged_by_both_signals_and_by_its_index() {
+    let blocks = |spec: &str, pods: &str| Cluster::of("ab").workload("Job", "j", "a", spec, pods).plan("").is_blocked();
+    let ignoring = |codes: &str| {
+        let rule = format!("{{action: Ignore, onExitCodes: {{operator: In, values: [{codes}]}}}}");
+        blocks(&format!("backoffLimit: 0, podFailurePolicy: {{rules: [{rule}]}}"), "")
+    };
+    assert_eq!(["137", "143", "137, 143"].map(ignoring), [true, true, false]);
+    let after = |failures: u32| {
+        blocks(
+            "backoffLimitPerIndex: 2",
+            &annotated(&format!("batch.kubernetes.io/job-index-failure-count: '{failures}'")),
+        )
+    };
+    assert_eq!([1, 2].map(after), [false, true]);
+}
+
+#[test]
+fn a_higher_ordinal_is_in_no_later_stage() {
+    let mut cluster = Cluster::of("ab").workload("StatefulSet", "db", "aa", "", "");
+    let mut critical = Pod::clone(cluster.0.pods.get("shop", "db-1").unwrap());
+    critical.spec.priority_class_name = "system-cluster-critical".into();
+    cluster.0.pods.insert(critical);
+    assert_eq!(cluster.plan("").pods.iter().map(|entry| entry.rank.stage).collect_vec(), [0, 0]);
+}
