@@ -60,7 +60,7 @@ impl<'t, 'a> Contender<'t, 'a> {
         everyone: &Rivals,
     ) -> Self {
         let mut places = Places::of(state, pod);
-        let worst = everyone.clone().closing(excluding.map(|other| places.hosts_closed_by(other)).sum());
+        let worst = everyone.clone().closing(excluding.map(|other| places.nodes_closed_by(other)).sum());
         Self { pod, rivals: (!places.survive(&worst)).then(Rivals::default), places }
     }
 

@@ -30,7 +30,7 @@ impl<'a> AffinityTerms<'a> {
         self.terms.iter().all(|term| term.pods.matches(self.snapshot, pod))
     }
 
-    pub fn is_on_one_host(&self) -> bool {
+    pub fn is_on_one_node(&self) -> bool {
         self.terms.iter().any(|term| term.topology_key == HOSTNAME)
     }
 

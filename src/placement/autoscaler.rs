@@ -23,8 +23,8 @@ pub struct NodeTemplate {
 pub fn node_templates(cluster: &Cluster<'_>) -> Vec<NodeTemplate> {
     // Which node groups cluster-autoscaler has cannot be read from the cluster, so every worker counts.
     let manages_workers = has_cluster_autoscaler(cluster.snapshot);
-    let hosts = cluster.hosts.iter().enumerate();
-    let managed = hosts
+    let nodes = cluster.nodes.iter().enumerate();
+    let managed = nodes
         .filter(|(_, info)| projects::is_autoscaled(info.node) || (manages_workers && !info.node.is_control_plane()));
     let copies = managed.map(|(like, info)| (like, info, fresh_copy(info.node)));
     let kinds = copies.unique_by(|(_, _, node)| {

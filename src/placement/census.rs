@@ -27,32 +27,32 @@ impl Topology {
     }
 }
 
-/// Hosts, grouped by their value for one label.
+/// Nodes, grouped by their value for one label.
 pub struct Domains {
-    of_host: Vec<Option<DomainId>>,
-    /// The number of hosts in each.
+    of_node: Vec<Option<DomainId>>,
+    /// The number of nodes in each.
     pub sizes: Vec<usize>,
     pub widest: usize,
-    pub is_per_host: bool,
+    pub is_per_node: bool,
 }
 
 impl Domains {
     fn new(cluster: &Cluster, topology: &Topology) -> Self {
         let (mut ids, mut sizes) = (HashMap::new(), Vec::new());
-        let of_host = cluster.hosts.iter().map(|host| {
-            let takes_part = topology.among.as_ref().is_none_or(|among| among.includes(host.node));
-            let value = host.node.metadata.labels.get(&topology.key).filter(|_| takes_part)?;
+        let of_node = cluster.nodes.iter().map(|info| {
+            let takes_part = topology.among.as_ref().is_none_or(|among| among.includes(info.node));
+            let value = info.node.metadata.labels.get(&topology.key).filter(|_| takes_part)?;
             let id = *ids.entry(value).or_insert(sizes.len());
             sizes.resize(ids.len(), 0);
             sizes[id] += 1;
             DomainId::try_from(id).ok()
         });
-        let of_host = of_host.collect();
-        Self { of_host, widest: sizes.iter().copied().max().unwrap_or(0), sizes, is_per_host: topology.key == HOSTNAME }
+        let of_node = of_node.collect();
+        Self { of_node, widest: sizes.iter().copied().max().unwrap_or(0), sizes, is_per_node: topology.key == HOSTNAME }
     }
 
-    pub fn of(&self, host: NodeIndex) -> Option<DomainId> {
-        self.of_host[host]
+    pub fn of(&self, node: NodeIndex) -> Option<DomainId> {
+        self.of_node[node]
     }
 }
 
@@ -104,7 +104,7 @@ pub struct Counts {
 impl Counts {
     pub fn new<'p>(domains: &Domains, pods: impl Iterator<Item = (NodeIndex, &'p Pod)>) -> Self {
         let mut counts = Self::default();
-        for (domain, pod) in pods.filter_map(|(host, pod)| Some((domains.of(host)?, pod))) {
+        for (domain, pod) in pods.filter_map(|(node, pod)| Some((domains.of(node)?, pod))) {
             *counts.by_domain.entry(domain).or_default() += 1;
             counts.lowest_priority = Some(pod.spec.priority.min(counts.lowest_priority.unwrap_or(i32::MAX)));
         }
@@ -128,7 +128,7 @@ impl Cluster<'_> {
         let domains = self.domains(&topology);
         let counts = self.censuses.counts.get((topology, subject.clone()), |_| {
             let pods = subject.candidates(self.snapshot).into_iter().filter(|pod| subject.includes(self.snapshot, pod));
-            Counts::new(&domains, pods.filter_map(|pod| Some((self.host_of(pod)?, pod.as_ref()))))
+            Counts::new(&domains, pods.filter_map(|pod| Some((self.node_of(pod)?, pod.as_ref()))))
         });
         Census::new(subject, domains, counts)
     }
@@ -151,7 +151,7 @@ impl Census {
 
     /// Counts one of its subjects in or out.
     pub fn shift(&mut self, change: &Change) {
-        if let Some(domain) = self.domains.of(change.host) {
+        if let Some(domain) = self.domains.of(change.node) {
             *self.changes.entry(domain).or_default() += change.by;
             self.lowest_priority = self.lowest_priority.min(change.pod.spec.priority);
         }
@@ -167,7 +167,7 @@ impl Census {
         self.before.by_domain.get(&domain).unwrap_or(&0) + self.changes.get(&domain).unwrap_or(&0)
     }
 
-    /// Leaves out the changes that only one host feels.
+    /// Leaves out the changes that only one node feels.
     pub fn without_local_changes(&self) -> Self {
         let mut census = self.clone();
         census.changes.retain(|&domain, by| *by != 0 && self.domains.sizes[domain as usize] > 1);
@@ -178,9 +178,9 @@ impl Census {
         (self.subject.clone(), self.changes.clone())
     }
 
-    /// The pods in the host's domain, if it is in one.
-    pub fn around(&self, host: NodeIndex, victims: Option<&Victims>) -> Option<i64> {
-        let count = self.count(self.domains.of(host)?);
+    /// The pods in the node's domain, if it is in one.
+    pub fn around(&self, node: NodeIndex, victims: Option<&Victims>) -> Option<i64> {
+        let count = self.count(self.domains.of(node)?);
         let victims = victims.filter(|victims| count > 0 && self.lowest_priority < victims.below);
         Some(count - victims.map_or(0, |victims| (victims.count)(&self.subject)) as i64)
     }
@@ -203,16 +203,16 @@ impl Census {
     }
 }
 
-/// A pod that arrives on a host or leaves it.
+/// A pod that arrives on a node or leaves it.
 #[derive(Clone, Copy)]
 pub struct Change<'p> {
     pub pod: &'p Pod,
     pub anti_affinity_terms: &'p [Term],
-    pub host: NodeIndex,
+    pub node: NodeIndex,
     pub by: i64,
 }
 
-/// The pods that preemption could remove from one host.
+/// The pods that preemption could remove from one node.
 pub struct Victims<'f> {
     pub below: i32,
     pub count: &'f dyn Fn(&Subject) -> usize,

@@ -17,7 +17,7 @@ use super::shortlist::Shortlists;
 use crate::memo::Memo;
 use crate::snapshot::{Node, Pod, Snapshot, Str};
 
-/// A position in `Cluster::hosts`.
+/// A position in `Cluster::nodes`.
 pub type NodeIndex = usize;
 
 pub struct NodeInfo<'a> {
@@ -36,7 +36,7 @@ pub struct NodeInfo<'a> {
 pub struct Cluster<'a> {
     pub snapshot: &'a Snapshot,
     /// The covered ones first, and the emptiest first among them, so that a search ends early.
-    pub hosts: Vec<NodeInfo<'a>>,
+    pub nodes: Vec<NodeInfo<'a>>,
     pub lowest_priority: i32,
     /// Where no node does, the scheduler does not look for any.
     pub declares_features: bool,
@@ -79,33 +79,33 @@ impl<'a> NodeInfo<'a> {
 
 impl<'a> Cluster<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        let mut hosts: Vec<_> = snapshot.nodes.iter().map(|node| NodeInfo::new(snapshot, node)).collect();
-        hosts.sort_by_cached_key(|host| {
-            let free = host.allocatable.share_left(&[&host.load.requested]);
+        let mut nodes: Vec<_> = snapshot.nodes.iter().map(|node| NodeInfo::new(snapshot, node)).collect();
+        nodes.sort_by_cached_key(|info| {
+            let free = info.allocatable.share_left(&[&info.load.requested]);
             // Of nodes whose pods are unknown, the newest tend to be the emptiest.
-            let created = host.node.metadata.creation_timestamp.filter(|_| !host.is_covered);
-            Reverse((host.is_covered, free, host.allocatable.size(), created))
+            let created = info.node.metadata.creation_timestamp.filter(|_| !info.is_covered);
+            Reverse((info.is_covered, free, info.allocatable.size(), created))
         });
         // Taking the zones in turn keeps a search short for a pod that needs one of them.
         let mut seen = HashMap::<_, usize>::new();
-        let turn = |host: NodeInfo<'a>| {
-            let turn = seen.entry((host.is_covered, host.node.zone())).and_modify(|turn| *turn += 1).or_default();
-            ((!host.is_covered, *turn), host)
+        let turn = |info: NodeInfo<'a>| {
+            let turn = seen.entry((info.is_covered, info.node.zone())).and_modify(|turn| *turn += 1).or_default();
+            ((!info.is_covered, *turn), info)
         };
-        let mut hosts: Vec<_> =
-            hosts.into_iter().map(turn).sorted_by_key(|(turn, _)| *turn).map(|(_, host)| host).collect();
-        let ids: HashMap<_, _> = hosts.iter().enumerate().map(|(id, host)| (host.node.name().as_str(), id)).collect();
+        let mut nodes: Vec<_> =
+            nodes.into_iter().map(turn).sorted_by_key(|(turn, _)| *turn).map(|(_, node)| node).collect();
+        let ids: HashMap<_, _> = nodes.iter().enumerate().map(|(id, info)| (info.node.name().as_str(), id)).collect();
         for pod in snapshot.pods.on_node("").filter(|pod| pod.is_live()) {
             if let Some(&id) = ids.get(pod.status.nominated_node_name.as_str()) {
-                hosts[id].nominees.push(pod);
+                nodes[id].nominees.push(pod);
             }
         }
-        let priorities = hosts.iter().flat_map(|host| &host.pods).map(|pod| pod.spec.priority);
+        let priorities = nodes.iter().flat_map(|info| &info.pods).map(|pod| pod.spec.priority);
         Self {
             snapshot,
             lowest_priority: priorities.min().unwrap_or(i32::MAX),
-            declares_features: hosts.iter().any(|host| !host.node.status.declared_features.is_empty()),
-            hosts,
+            declares_features: nodes.iter().any(|info| !info.node.status.declared_features.is_empty()),
+            nodes,
             ids,
             listed_resources: OnceLock::new(),
             shortlists: Shortlists::default(),
@@ -122,27 +122,27 @@ impl<'a> Cluster<'a> {
     }
 
     /// Where the pod takes up capacity, if anywhere.
-    pub fn host_of(&self, pod: &Pod) -> Option<NodeIndex> {
+    pub fn node_of(&self, pod: &Pod) -> Option<NodeIndex> {
         self.id(pod.node()).filter(|_| !pod.is_finished())
     }
 
     pub fn pods(&self) -> impl Iterator<Item = (NodeIndex, &'a Pod)> {
-        self.hosts.iter().enumerate().flat_map(|(id, host)| host.pods.iter().map(move |pod| (id, *pod)))
+        self.nodes.iter().enumerate().flat_map(|(id, info)| info.pods.iter().map(move |pod| (id, *pod)))
     }
 
-    /// Each host's load without the pods below this priority.
+    /// Each node's load without the pods below this priority.
     pub fn loads_from(&self, priority: i32) -> Arc<Vec<Load>> {
         self.loads_from.get(priority, |_| {
-            let load = |host: &NodeInfo<'a>| {
-                Load::total(self.snapshot, host.pods.iter().copied().filter(|pod| pod.spec.priority >= priority))
+            let load = |info: &NodeInfo<'a>| {
+                Load::total(self.snapshot, info.pods.iter().copied().filter(|pod| pod.spec.priority >= priority))
             };
-            self.hosts.iter().map(load).collect()
+            self.nodes.iter().map(load).collect()
         })
     }
 
     /// Whether any node has this resource in its status, even at zero.
     pub fn lists_resource(&self, name: &Str) -> bool {
-        let statuses = self.hosts.iter().map(|host| &host.node.status);
+        let statuses = self.nodes.iter().map(|info| &info.node.status);
         let amounts = statuses.flat_map(|status| status.allocatable.iter().chain(status.capacity.iter()));
         self.listed_resources.get_or_init(|| amounts.map(|(name, _)| name).collect()).contains(name)
     }

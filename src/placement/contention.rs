@@ -12,7 +12,7 @@ use super::filters::{Filters, ports};
 use super::incoming_pod::IncomingPod;
 use super::node_set::Difference;
 
-/// Up to this many hosts are each looked at. Of more, an even sample stands for the rest.
+/// Up to this many nodes are each looked at. Of more, an even sample stands for the rest.
 const MOST_SAMPLES: usize = 48;
 
 /// The pods that may be scheduled before a pod is.
@@ -21,8 +21,8 @@ pub struct Rivals {
     count: i64,
     total: Amounts,
     largest: Amounts,
-    /// How many hosts they can close to it by being there, whatever capacity is left.
-    closed_hosts: i64,
+    /// How many nodes they can close to it by being there, whatever capacity is left.
+    closed_nodes: i64,
 }
 
 impl Rivals {
@@ -34,8 +34,8 @@ impl Rivals {
         self.count == 0
     }
 
-    pub fn closing(self, closed_hosts: i64) -> Self {
-        Self { closed_hosts, ..self }
+    pub fn closing(self, closed_nodes: i64) -> Self {
+        Self { closed_nodes, ..self }
     }
 
     pub fn add(&mut self, rival: &IncomingPod<'_>) {
@@ -45,7 +45,7 @@ impl Rivals {
     }
 }
 
-/// The hosts that fit a pod. They are looked at only as far as a question needs.
+/// The nodes that fit a pod. They are looked at only as far as a question needs.
 pub struct Places<'t, 'a> {
     state: &'t CycleState<'t, 'a>,
     incoming: &'t IncomingPod<'a>,
@@ -53,15 +53,15 @@ pub struct Places<'t, 'a> {
     unseen: StepBy<Difference<'t>>,
     /// Each with what it would have left of each resource that the pod asks for. None is negative.
     seen: Vec<(NodeIndex, Vec<i64>)>,
-    /// How many hosts each one stands for.
+    /// How many nodes each one stands for.
     weight: i64,
 }
 
 impl<'t, 'a> Places<'t, 'a> {
     pub fn of(state: &'t CycleState<'t, 'a>, incoming: &'t IncomingPod<'a>) -> Self {
-        let (shortlist, draining) = (&incoming.shortlist.hosts, &state.scene.draining);
+        let (shortlist, draining) = (&incoming.shortlist.nodes, &state.scene.draining);
         let least = shortlist.difference_count(draining).div_ceil(MOST_SAMPLES).max(1);
-        // Hosts take their zones in turn, so the stride must not be a multiple of the usual numbers of zones.
+        // Nodes take their zones in turn, so the stride must not be a multiple of the usual numbers of zones.
         let stride = (least..).find(|stride| stride % 2 != 0 && stride % 3 != 0).unwrap_or(least);
         Self {
             state,
@@ -79,12 +79,12 @@ impl<'t, 'a> Places<'t, 'a> {
 
     /// Returns whether there was another.
     fn see_one_more(&mut self) -> bool {
-        let Some(host) = self.unseen.find(|&host| self.filters.check(host).is_ok()) else { return false };
-        let (demand, load) = (&self.incoming.load.requested, self.filters.load(host));
-        let allocatable = self.state.scene.cluster.hosts[host].allocatable.along(demand);
+        let Some(node) = self.unseen.find(|&node| self.filters.check(node).is_ok()) else { return false };
+        let (demand, load) = (&self.incoming.load.requested, self.filters.load(node));
+        let allocatable = self.state.scene.cluster.nodes[node].allocatable.along(demand);
         let amounts = itertools::izip!(allocatable, load.requested.along(demand), demand.along(demand));
         self.seen
-            .push((host, amounts.map(|(all, taken, own)| all.saturating_sub(taken).saturating_sub(own)).collect()));
+            .push((node, amounts.map(|(all, taken, own)| all.saturating_sub(taken).saturating_sub(own)).collect()));
         true
     }
 
@@ -116,36 +116,36 @@ impl<'t, 'a> Places<'t, 'a> {
     fn seen_survive(&self, rivals: &Rivals) -> bool {
         let demand = &self.incoming.load.requested;
         let needed = self.seen.iter().map(|(_, spare)| pods_to_fill(spare, &rivals.largest, demand));
-        let by_count = self.hosts_filled(needed, rivals.count);
+        let by_count = self.nodes_filled(needed, rivals.count);
         let by_resource = rivals.total.along(demand).enumerate().map(|(resource, total)| {
-            self.hosts_filled(self.seen.iter().map(|(_, spare)| spare[resource].saturating_add(1)), total)
+            self.nodes_filled(self.seen.iter().map(|(_, spare)| spare[resource].saturating_add(1)), total)
         });
-        by_count.min(by_resource.sum()) + rivals.closed_hosts < self.seen.len() as i64 * self.weight
+        by_count.min(by_resource.sum()) + rivals.closed_nodes < self.seen.len() as i64 * self.weight
     }
 
-    /// The most hosts that can be filled with `supply`, given what each takes.
-    fn hosts_filled(&self, costs: impl Iterator<Item = i64>, mut supply: i64) -> i64 {
+    /// The most nodes that can be filled with `supply`, given what each takes.
+    fn nodes_filled(&self, costs: impl Iterator<Item = i64>, mut supply: i64) -> i64 {
         let fill = |cost: i64| {
-            let hosts = (supply / cost.max(1)).min(self.weight);
-            supply -= hosts * cost;
-            hosts
+            let nodes = (supply / cost.max(1)).min(self.weight);
+            supply -= nodes * cost;
+            nodes
         };
         costs.sorted_unstable().map(fill).sum()
     }
 
-    /// Counts a pod among the rivals, if it could land on one of these hosts. `can_exclude` is whether
+    /// Counts a pod among the rivals, if it could land on one of these nodes. `can_exclude` is whether
     /// its mere presence is counted too.
     pub fn reckon_with(&mut self, other: &IncomingPod<'_>, can_exclude: bool, rivals: &mut Rivals) {
         while self.see_one_more() {}
-        let closes = if can_exclude { self.hosts_closed_by(other) } else { 0 };
-        // A domain wider than a host can be entered from a host that is not one of these.
-        if closes > 1 || !self.is_exact() || self.seen.iter().any(|&(host, _)| other.shortlist.hosts.contains(host)) {
+        let closes = if can_exclude { self.nodes_closed_by(other) } else { 0 };
+        // A domain wider than a node can be entered from a node that is not one of these.
+        if closes > 1 || !self.is_exact() || self.seen.iter().any(|&(node, _)| other.shortlist.nodes.contains(node)) {
             rivals.add(other);
-            rivals.closed_hosts += closes;
+            rivals.closed_nodes += closes;
         }
     }
 
-    pub fn hosts_closed_by(&self, other: &IncomingPod<'_>) -> i64 {
+    pub fn nodes_closed_by(&self, other: &IncomingPod<'_>) -> i64 {
         let (own, cluster) = (self.incoming, self.state.scene.cluster);
         let ours = own.anti_affinity_terms.iter().filter(|term| term.pods.matches(cluster.snapshot, &other.pod));
         let theirs = other.anti_affinity_terms.iter().filter(|term| term.pods.matches(cluster.snapshot, &own.pod));
@@ -156,7 +156,7 @@ impl<'t, 'a> Places<'t, 'a> {
     }
 }
 
-/// How many pods, none larger than `size`, it takes to leave a host without capacity for `demand`.
+/// How many pods, none larger than `size`, it takes to leave a node without capacity for `demand`.
 fn pods_to_fill(spare: &[i64], size: &Amounts, demand: &Amounts) -> i64 {
     let by_resource = spare.iter().zip(size.along(demand)).filter_map(|(spare, size)| spare.checked_div(size));
     by_resource.min().unwrap_or(i64::MAX).saturating_add(1)

@@ -16,7 +16,7 @@ use crate::snapshot::{Pod, Str};
 struct Departure<'a> {
     pod: &'a Pod,
     anti_affinity_terms: Vec<Term>,
-    host: NodeIndex,
+    node: NodeIndex,
 }
 
 /// Finds the few changes that concern one pod, so that placing many is not quadratic.
@@ -42,7 +42,7 @@ pub struct Scene<'c, 'a> {
     departures: Vec<Departure<'a>>,
     departed: HashSet<(&'a Str, &'a Str)>,
     index: OnceCell<ChangeIndex>,
-    /// The load of each host that a pod leaves.
+    /// The load of each node that a pod leaves.
     vacated: BTreeMap<NodeIndex, Load>,
     /// Whether any pod that leaves has an anti-affinity.
     has_anti_affinity: bool,
@@ -51,14 +51,14 @@ pub struct Scene<'c, 'a> {
 impl<'c, 'a> Scene<'c, 'a> {
     pub fn new(cluster: &'c Cluster<'a>, request: &Request<'a>) -> Self {
         let ids = |names: &[&str]| {
-            let mut ids = FixedBitSet::with_capacity(cluster.hosts.len());
+            let mut ids = FixedBitSet::with_capacity(cluster.nodes.len());
             ids.extend(names.iter().filter_map(|name| cluster.id(name)));
             ids
         };
         let mut departed = HashSet::new();
         let leaving = request.incoming_pods.iter().chain(&request.vanishing);
         let departure = |pod| {
-            Some(Departure { pod, host: cluster.host_of(pod)?, anti_affinity_terms: Term::anti_affinity_of(pod) })
+            Some(Departure { pod, node: cluster.node_of(pod)?, anti_affinity_terms: Term::anti_affinity_of(pod) })
         };
         let departures: Vec<_> = leaving
             .filter(|pod| departed.insert((&pod.metadata.namespace, &pod.metadata.name)))
@@ -70,13 +70,13 @@ impl<'c, 'a> Scene<'c, 'a> {
             draining: ids(&request.draining),
             excluded: ids(&request.excluded),
             has_anti_affinity: departures.iter().any(|departure| !departure.anti_affinity_terms.is_empty()),
-            vacated: departures.iter().map(|departure| (departure.host, Load::default())).collect(),
+            vacated: departures.iter().map(|departure| (departure.node, Load::default())).collect(),
             departures,
             departed,
             index: OnceCell::new(),
         };
         scene.vacated =
-            scene.vacated().map(|host| (host, Load::total(cluster.snapshot, scene.remaining(host)))).collect();
+            scene.vacated().map(|node| (node, Load::total(cluster.snapshot, scene.remaining(node)))).collect();
         scene
     }
 
@@ -85,22 +85,22 @@ impl<'c, 'a> Scene<'c, 'a> {
     }
 
     /// Neither draining nor excluded.
-    pub fn is_open(&self, host: NodeIndex) -> bool {
-        !self.draining.contains(host) && !self.excluded.contains(host)
+    pub fn is_open(&self, node: NodeIndex) -> bool {
+        !self.draining.contains(node) && !self.excluded.contains(node)
     }
 
     pub fn vacated(&self) -> impl Iterator<Item = NodeIndex> {
         self.vacated.keys().copied()
     }
 
-    fn remaining(&self, host: NodeIndex) -> impl Iterator<Item = &'a Pod> {
-        let has_lost_pods = self.vacated.contains_key(&host);
-        self.cluster.hosts[host].pods.iter().copied().filter(move |pod| !(has_lost_pods && self.is_gone(pod)))
+    fn remaining(&self, node: NodeIndex) -> impl Iterator<Item = &'a Pod> {
+        let has_lost_pods = self.vacated.contains_key(&node);
+        self.cluster.nodes[node].pods.iter().copied().filter(move |pod| !(has_lost_pods && self.is_gone(pod)))
     }
 
     fn change(&self, position: usize) -> Change<'_> {
-        let Departure { pod, anti_affinity_terms, host } = &self.departures[position];
-        Change { pod, anti_affinity_terms, host: *host, by: -1 }
+        let Departure { pod, anti_affinity_terms, node } = &self.departures[position];
+        Change { pod, anti_affinity_terms, node: *node, by: -1 }
     }
 
     fn index(&self) -> &ChangeIndex {
@@ -125,9 +125,9 @@ pub struct CycleState<'c, 'a> {
     /// Brought up to date only when it is asked, which most pods never do.
     index: RefCell<ChangeIndex>,
     has_anti_affinity: bool,
-    /// The load of each host that a pod arrives on.
+    /// The load of each node that a pod arrives on.
     filled: BTreeMap<NodeIndex, Load>,
-    /// The demands that no host has capacity for. Arrivals only take more, so that stays true.
+    /// The demands that no node has capacity for. Arrivals only take more, so that stays true.
     pub exhausted: RefCell<HashSet<DemandId>>,
 }
 
@@ -144,31 +144,31 @@ impl<'c, 'a> CycleState<'c, 'a> {
         }
     }
 
-    /// Takes the pod as bound to the host.
-    pub fn assume(&mut self, incoming: &'c IncomingPod<'a>, host: NodeIndex) {
-        let mut load = self.filled.remove(&host).unwrap_or_else(|| self.load(host).clone());
+    /// Takes the pod as bound to the node.
+    pub fn assume(&mut self, incoming: &'c IncomingPod<'a>, node: NodeIndex) {
+        let mut load = self.filled.remove(&node).unwrap_or_else(|| self.load(node).clone());
         load.add(&incoming.load);
-        self.filled.insert(host, load);
+        self.filled.insert(node, load);
         self.has_anti_affinity |= !incoming.anti_affinity_terms.is_empty();
-        self.arrivals.push((incoming, host));
+        self.arrivals.push((incoming, node));
     }
 
-    /// The host's load, if it is not what it was.
-    pub fn changed_load(&self, host: NodeIndex) -> Option<&Load> {
-        self.filled.get(&host).or_else(|| self.scene.vacated.get(&host))
+    /// The node's load, if it is not what it was.
+    pub fn changed_load(&self, node: NodeIndex) -> Option<&Load> {
+        self.filled.get(&node).or_else(|| self.scene.vacated.get(&node))
     }
 
-    pub fn load(&self, host: NodeIndex) -> &Load {
-        self.changed_load(host).unwrap_or(&self.scene.cluster.hosts[host].load)
+    pub fn load(&self, node: NodeIndex) -> &Load {
+        self.changed_load(node).unwrap_or(&self.scene.cluster.nodes[node].load)
     }
 
     pub fn filled(&self) -> impl Iterator<Item = NodeIndex> {
         self.filled.keys().copied()
     }
 
-    pub fn occupants(&self, host: NodeIndex) -> impl Iterator<Item = &Pod> {
-        let arrived = self.arrivals.iter().filter(move |(_, own)| *own == host).map(|(incoming, _)| &incoming.pod);
-        self.scene.remaining(host).map(|pod| -> &Pod { pod }).chain(arrived)
+    pub fn occupants(&self, node: NodeIndex) -> impl Iterator<Item = &Pod> {
+        let arrived = self.arrivals.iter().filter(move |(_, own)| *own == node).map(|(incoming, _)| &incoming.pod);
+        self.scene.remaining(node).map(|pod| -> &Pod { pod }).chain(arrived)
     }
 
     /// A superset of the changes to the subject's pods.
@@ -192,8 +192,8 @@ impl<'c, 'a> CycleState<'c, 'a> {
         find: F,
     ) -> impl Iterator<Item = Change<'_>> + use<'_, 'c, 'a, F> {
         let arrival = |position: usize| {
-            let (new, host) = self.arrivals[position];
-            Change { pod: &new.pod, anti_affinity_terms: &new.anti_affinity_terms, host, by: 1 }
+            let (new, node) = self.arrivals[position];
+            Change { pod: &new.pod, anti_affinity_terms: &new.anti_affinity_terms, node, by: 1 }
         };
         let mut index = self.index.borrow_mut();
         (index.indexed..self.arrivals.len()).for_each(|position| index.add(arrival(position)));

@@ -1,4 +1,4 @@
-//! Finds the few incoming pods that can close a host to one of them, so that placing many is not quadratic.
+//! Finds the few incoming pods that can close a node to one of them, so that placing many is not quadratic.
 
 use std::cell::OnceCell;
 
@@ -25,7 +25,7 @@ impl<'c, 'a> Exclusions<'c, 'a> {
         Self { pods, index: OnceCell::new() }
     }
 
-    /// A superset of the other pods whose mere presence can keep this one off a host, in order.
+    /// A superset of the other pods whose mere presence can keep this one off a node, in order.
     pub fn against(&self, own: usize) -> Vec<usize> {
         let (index, pod) = (self.index.get_or_init(|| Index::of(self.pods)), &self.pods[own]);
         let spread = pod.spread.iter().filter_map(|rule| rule.census.subject.tags());

@@ -49,7 +49,7 @@ impl<'a> IncomingPod<'a> {
             volumes: Volumes::of(cluster.snapshot, &pod, original.is_in_stateful_set()),
             affinity: PodAffinity::of(cluster, &pod, &anti_affinity_terms),
             spread: Constraint::all_of(cluster, &pod, &rules),
-            shortlist: cluster.hosts_with_capacity(&rules, &load, None),
+            shortlist: cluster.nodes_with_capacity(&rules, &load, None),
             owner: original.metadata.controller().map(|owner| owner.uid.clone()),
             pod,
             rules,

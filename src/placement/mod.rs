@@ -112,7 +112,7 @@ impl<'a> Scheduler<'a> {
         let unbound =
             snapshot.pods.on_node("").filter(|pod| pod.is_live() && pod.status.nominated_node_name.is_empty());
         let pending = unbound.map(|pod| IncomingPod::new(&cluster, pod));
-        let pending = pending.filter(|pod| !pod.shortlist.hosts.is_clear() && pod.doubt().is_none()).collect();
+        let pending = pending.filter(|pod| !pod.shortlist.nodes.is_clear() && pod.doubt().is_none()).collect();
         Self { cluster, pending }
     }
 
@@ -131,15 +131,15 @@ impl<'a> Scheduler<'a> {
     /// once they have taken over the pods of these. `None` where not every node's pods are known.
     pub fn utilisation_without(&self, out: &HashSet<&str>) -> Option<f64> {
         let (mut allocatable, mut requested) = (Amounts::default(), Amounts::default());
-        for host in &self.cluster.hosts {
-            host.is_covered.then_some(())?;
-            let is_out = out.contains(host.node.name().as_str());
+        for info in &self.cluster.nodes {
+            info.is_covered.then_some(())?;
+            let is_out = out.contains(info.node.name().as_str());
             if is_out {
-                let moving = host.pods.iter().copied().filter(|pod| !pod.is_daemon() && !pod.is_mirror());
+                let moving = info.pods.iter().copied().filter(|pod| !pod.is_daemon() && !pod.is_mirror());
                 requested.add(&Load::total(self.cluster.snapshot, moving).requested);
-            } else if host.is_worker_in_service() {
-                requested.add(&host.load.requested);
-                allocatable.add(&host.allocatable);
+            } else if info.is_worker_in_service() {
+                requested.add(&info.load.requested);
+                allocatable.add(&info.allocatable);
             }
         }
         requested.share_of(&allocatable)
@@ -147,9 +147,9 @@ impl<'a> Scheduler<'a> {
 
     /// The node whose failure would cost the most capacity, of those in service apart from these.
     pub fn largest_node(&self, except: &HashSet<&str>) -> Option<&'a Str> {
-        let others = self.cluster.hosts.iter().filter(|host| host.is_covered && host.is_worker_in_service());
-        let others = others.filter(|host| !except.contains(host.node.name().as_str()));
-        others.max_by_key(|host| (host.allocatable.size(), host.load.requested.size())).map(|host| host.node.name())
+        let others = self.cluster.nodes.iter().filter(|info| info.is_covered && info.is_worker_in_service());
+        let others = others.filter(|info| !except.contains(info.node.name().as_str()));
+        others.max_by_key(|info| (info.allocatable.size(), info.load.requested.size())).map(|info| info.node.name())
     }
 
     fn incoming(&self, request: &Request<'a>) -> Vec<IncomingPod<'a>> {

@@ -1,4 +1,4 @@
-//! Walking a set of hosts a word at a time, so that passing over a pool of draining ones costs next to nothing.
+//! Walking a set of nodes a word at a time, so that passing over a pool of draining ones costs next to nothing.
 
 use fixedbitset::{Block, FixedBitSet};
 
@@ -59,7 +59,7 @@ mod tests {
                 let density = random.f64();
                 (0..size).filter(|_| random.f64() < density).collect::<FixedBitSet>()
             });
-            let plain = members.difference(&without).filter(|&host| host >= start).step_by(stride);
+            let plain = members.difference(&without).filter(|&node| node >= start).step_by(stride);
             assert!(Difference::starting_at(start, &members, &without).step_by(stride).eq(plain), "seed {seed}");
         }
     }

@@ -16,7 +16,7 @@ pub fn selectors_to_read(snapshot: &Snapshot, incoming_pods: &[&Pod]) -> Vec<(Op
     let counted = replacements.iter().flat_map(counted_by).flat_map(|query| {
         query.scopes().into_iter().map(|scope| (scope.map(Str::from), query.selector.clone())).collect_vec()
     });
-    // On one host, the host's own pods tell. Any wider, and a pod on an unread node can keep an incoming pod out.
+    // On one node, the node's own pods tell. Any wider, and a pod on an unread node can keep an incoming pod out.
     let matches_an_incoming_pod = |term: &Term| {
         let matches = |pod: &Pod| term.pods.matches(snapshot, pod) || term.pods.hinges_on_namespace(pod);
         term.topology_key != HOSTNAME && replacements.iter().any(matches)

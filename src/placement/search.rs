@@ -20,10 +20,10 @@ use super::{Forecast, Placement, Turn};
 
 /// The fewest uncovered nodes to ask for at once.
 const FIRST_BATCH: usize = 8;
-/// How many hosts to look at when asking whether another attempt could help.
+/// How many nodes to look at when asking whether another attempt could help.
 const RETRY_SAMPLE: usize = 100;
 const RETRIES: usize = 4;
-/// How many of a large cluster's hosts to choose among.
+/// How many of a large cluster's nodes to choose among.
 const CHOICES: usize = 4;
 /// The most pods that may overtake one that is not sure of a place.
 const LONGEST_LEAD: usize = 256;
@@ -32,8 +32,8 @@ const LONGEST_LEAD: usize = 256;
 pub fn with_pending<'c, 'a>(scene: &'c Scene<'c, 'a>, pending: &'c [IncomingPod<'a>]) -> CycleState<'c, 'a> {
     let mut state = CycleState::new(scene);
     for pod in pending.iter().filter(|pending| !scene.is_gone(&pending.pod)) {
-        if let Some((host, _)) = choose(&state, pod) {
-            state.assume(pod, host);
+        if let Some((node, _)) = choose(&state, pod) {
+            state.assume(pod, node);
         }
     }
     state
@@ -94,7 +94,7 @@ impl<'c, 'a> Attempt<'c, 'a> {
         let (exclusions, mut positions) = (Exclusions::among(pods), vec![0; pods.len()]);
         order.iter().enumerate().for_each(|(position, &index)| positions[index] = position);
         let mut assume = |index: usize, position: usize| {
-            let Some((host, placement)) = choose(&state, &pods[index]) else { return false };
+            let Some((node, placement)) = choose(&state, &pods[index]) else { return false };
             let turn = (turns == Turns::Wanted && matches!(placement, Placement::Fits { .. })).then(|| {
                 let later = order[position + 1..].iter().map(|&other| &pods[other]);
                 // Siblings can swap places, so one that keeps another off a node takes nothing from it.
@@ -108,7 +108,7 @@ impl<'c, 'a> Attempt<'c, 'a> {
                 let lead = lead(&state, &pods[index], later, excluding, &after[position]);
                 Turn { position, holds_from: lead.map(|lead| position + 1 + lead) }
             });
-            state.assume(&pods[index], host);
+            state.assume(&pods[index], node);
             answers[index] = Some(Forecast { placement, turn });
             true
         };
@@ -145,9 +145,9 @@ impl<'c, 'a> Attempt<'c, 'a> {
             let others = (0..pods.len()).filter(|&other| other != index).take_while(|_| pod.may_wait_for_others());
             let awaited = others.filter(|&other| counts(start.scene, pod, &pods[other])).collect_vec();
             let filters = Filters::new(start, pod, Originals::Gone);
-            let mut hosts = self.state.filled().chain(pod.shortlist.hosts.ones().take(RETRY_SAMPLE));
-            let has_hope = !awaited.is_empty() && !pod.shortlist.hosts.is_clear();
-            if has_hope || hosts.any(|host| filters.check(host).is_ok()) {
+            let mut nodes = self.state.filled().chain(pod.shortlist.nodes.ones().take(RETRY_SAMPLE));
+            let has_hope = !awaited.is_empty() && !pod.shortlist.nodes.is_clear();
+            if has_hope || nodes.any(|node| filters.check(node).is_ok()) {
                 crowded_out.extend(awaited.into_iter().chain([index]));
             }
         }
@@ -172,9 +172,9 @@ impl<'c, 'a> Attempt<'c, 'a> {
         };
         let stranded = self.stranded.iter().sorted_by_key(|&&index| Reverse(pods[index].priority()));
         for (index, reasons) in stranded.map(reasons).collect::<Vec<_>>() {
-            let (host, placement) = last_resort(&self.state, &pods[index], reasons);
+            let (node, placement) = last_resort(&self.state, &pods[index], reasons);
             // Taking each in turn keeps two pods from counting on the same victims.
-            host.inspect(|&host| self.state.assume(&pods[index], host));
+            node.inspect(|&node| self.state.assume(&pods[index], node));
             self.answers[index] = Some(Forecast { placement, turn: None });
         }
         let answers = pods.iter().zip(self.answers.into_iter().flatten());
@@ -183,7 +183,7 @@ impl<'c, 'a> Attempt<'c, 'a> {
 }
 
 /// How many of the later pods may be scheduled before this one, unless all of them may.
-/// `excluding` gives those that may close a host to it, by their place among the later ones.
+/// `excluding` gives those that may close a node to it, by their place among the later ones.
 fn lead<'t, 'a>(
     state: &'t CycleState<'t, 'a>,
     pod: &'t IncomingPod<'a>,
@@ -193,7 +193,7 @@ fn lead<'t, 'a>(
 ) -> Option<usize> {
     let (mut places, excluding) = (Places::of(state, pod), LazyCell::new(excluding));
     let closed =
-        if places.is_exact() { excluding.values().map(|other| places.hosts_closed_by(other)).sum() } else { 0 };
+        if places.is_exact() { excluding.values().map(|other| places.nodes_closed_by(other)).sum() } else { 0 };
     if pod.is_pinned() || places.survive(&all_later.clone().closing(closed)) {
         return None;
     }
@@ -223,10 +223,10 @@ fn last_resort<'a>(
     reasons: String,
 ) -> (Option<NodeIndex>, Placement) {
     let filters = Filters::new(state, pod, Originals::Gone);
-    if let Some((host, victims)) = filters.preemption() {
-        let node = state.scene.cluster.hosts[host].node.name().clone();
+    if let Some((id, victims)) = filters.preemption() {
+        let node = state.scene.cluster.nodes[id].node.name().clone();
         let victims = victims.into_iter().filter(|pod| !pod.is_placeholder()).map(|pod| pod.key()).sorted().collect();
-        return (Some(host), Placement::Preempts { node, reasons, victims });
+        return (Some(id), Placement::Preempts { node, reasons, victims });
     }
     let beside_original = || Filters::new(state, pod, Originals::InPlace).fits_a_new_node();
     match filters.fits_a_new_node() {
@@ -242,37 +242,37 @@ fn counts(scene: &Scene, pod: &IncomingPod, other: &IncomingPod) -> bool {
 }
 
 fn choose<'a>(state: &CycleState<'_, 'a>, pod: &IncomingPod<'a>) -> Option<(NodeIndex, Placement)> {
-    let (scene, hosts) = (state.scene, &state.scene.cluster.hosts);
-    let name = |host: NodeIndex| hosts[host].node.name().clone();
-    if let Some(host) = scene.cluster.id(&pod.pod.spec.node_name).filter(|_| pod.is_pinned()) {
-        let elsewhere = Placement::Fits { node: name(host), beside_original: true };
-        return Some((host, if scene.draining.contains(host) { Placement::Returns } else { elsewhere }));
+    let (scene, nodes) = (state.scene, &state.scene.cluster.nodes);
+    let name = |node: NodeIndex| nodes[node].node.name().clone();
+    if let Some(node) = scene.cluster.id(&pod.pod.spec.node_name).filter(|_| pod.is_pinned()) {
+        let elsewhere = Placement::Fits { node: name(node), beside_original: true };
+        return Some((node, if scene.draining.contains(node) { Placement::Returns } else { elsewhere }));
     }
     if state.exhausted.borrow().contains(&pod.demand()) {
         return None;
     }
     let filters = Filters::new(state, pod, Originals::Gone);
     let free =
-        |&host: &NodeIndex| hosts[host].allocatable.share_left(&[&state.load(host).requested, &pod.load.requested]);
-    let covered = hosts.partition_point(|host| host.is_covered);
+        |&node: &NodeIndex| nodes[node].allocatable.share_left(&[&state.load(node).requested, &pod.load.requested]);
+    let covered = nodes.partition_point(|info| info.is_covered);
     let choices = filters.destinations(true).take(if covered > QUICK_LOOK { CHOICES } else { covered });
-    if let Some(host) = choices.min_by_key(|host| Reverse(free(host))) {
+    if let Some(node) = choices.min_by_key(|node| Reverse(free(node))) {
         let beside = Filters::new(state, pod, Originals::InPlace);
         let beside_original =
-            beside.check(host).is_ok() || beside.destinations(true).next().is_some() || beside.fits_a_new_node();
-        return Some((host, Placement::Fits { node: name(host), beside_original }));
+            beside.check(node).is_ok() || beside.destinations(true).next().is_some() || beside.fits_a_new_node();
+        return Some((node, Placement::Fits { node: name(node), beside_original }));
     }
     // Each batch doubles what has been read, so that even a full cluster takes few rounds.
     let read = covered.saturating_sub(scene.draining.count_ones(..));
     let promising: Vec<_> = filters.destinations(false).take(read.max(FIRST_BATCH)).collect();
-    if let Some(&host) = promising.first() {
-        return Some((host, Placement::NeedsPodsOf(promising.into_iter().map(name).collect())));
+    if let Some(&node) = promising.first() {
+        return Some((node, Placement::NeedsPodsOf(promising.into_iter().map(name).collect())));
     }
     if filters.lacks_capacity_everywhere() {
         state.exhausted.borrow_mut().insert(pod.demand());
     }
     let mut draining = scene.draining.ones().take_while(|_| pod.rules.tolerates_cordon());
-    draining.find(|&host| filters.check(host).is_ok()).map(|host| (host, Placement::Returns))
+    draining.find(|&node| filters.check(node).is_ok()).map(|node| (node, Placement::Returns))
 }
 
 /// Withdraws an answer that something unmodelled could overturn.

@@ -1,4 +1,4 @@
-//! The hosts that could take a pod before anything has moved. Pods that ask the same share one.
+//! The nodes that could take a pod before anything has moved. Pods that ask the same share one.
 
 use std::sync::Arc;
 
@@ -15,16 +15,16 @@ use crate::memo::Memo;
 
 #[derive(Clone)]
 pub struct Shortlist<'a> {
-    pub hosts: FixedBitSet,
-    /// Of all the other hosts.
+    pub nodes: FixedBitSet,
+    /// Of all the other nodes.
     pub refusals: Refusals<'a>,
 }
 
 impl<'a> Shortlist<'a> {
     pub fn narrowed(mut self, check: impl Fn(NodeIndex) -> Verdict<'a>) -> Self {
-        for host in self.hosts.clone().ones() {
-            let verdict = check(host);
-            self.hosts.set(host, verdict.is_ok());
+        for node in self.nodes.clone().ones() {
+            let verdict = check(node);
+            self.nodes.set(node, verdict.is_ok());
             self.refusals.add(verdict);
         }
         self
@@ -47,15 +47,15 @@ pub struct Shortlists<'a> {
 }
 
 impl<'a> Cluster<'a> {
-    pub fn hosts_allowing(&self, rules: &NodeRules) -> Arc<Shortlist<'a>> {
+    pub fn nodes_allowing(&self, rules: &NodeRules) -> Arc<Shortlist<'a>> {
         self.shortlists.by_rules.get(rules.clone(), |rules| {
-            let mut hosts = FixedBitSet::with_capacity(self.hosts.len());
-            hosts.insert_range(..);
-            Shortlist { hosts, refusals: Refusals::default() }.narrowed(|host| rules.check(self.hosts[host].node))
+            let mut nodes = FixedBitSet::with_capacity(self.nodes.len());
+            nodes.insert_range(..);
+            Shortlist { nodes, refusals: Refusals::default() }.narrowed(|node| rules.check(self.nodes[node].node))
         })
     }
 
-    pub fn hosts_with_capacity(
+    pub fn nodes_with_capacity(
         &self,
         rules: &NodeRules,
         load: &Load,
@@ -64,9 +64,9 @@ impl<'a> Cluster<'a> {
         let (requested, ports) = (load.requested.clone(), load.ports.clone());
         self.shortlists.by_demand.get(Demand { rules: rules.clone(), requested, ports, preempting_below }, |_| {
             let thinned = preempting_below.map(|priority| self.loads_from(priority));
-            Shortlist::clone(&self.hosts_allowing(rules)).narrowed(|id| {
-                let host = &self.hosts[id];
-                check_capacity(load, host, thinned.as_ref().map_or(&host.load, |loads| &loads[id]))
+            Shortlist::clone(&self.nodes_allowing(rules)).narrowed(|id| {
+                let info = &self.nodes[id];
+                check_capacity(load, info, thinned.as_ref().map_or(&info.load, |loads| &loads[id]))
             })
         })
     }

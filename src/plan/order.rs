@@ -103,7 +103,7 @@ fn put_leaders_first(snapshot: &Snapshot, draining: &BTreeSet<Str>, entries: &mu
         if entry.replacement == Replacement::Elsewhere && terms.placed().all(|leader| draining.contains(leader.node()))
         {
             entry.leaders = terms.placed().map(|leader| leader.uid().clone()).collect();
-            entry.shares_host = terms.is_on_one_host();
+            entry.shares_host = terms.is_on_one_node();
         }
     }
     let is_late = |entries: &[PodPlan], &(dependent, leader): &(usize, usize)| {

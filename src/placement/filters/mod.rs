@@ -58,12 +58,12 @@ impl NodeRules {
     }
 }
 
-pub fn check_capacity(wanted: &Load, host: &NodeInfo, taken: &Load) -> Verdict<'static> {
+pub fn check_capacity(wanted: &Load, info: &NodeInfo, taken: &Load) -> Verdict<'static> {
     ports::check(&wanted.ports, &taken.ports)?;
-    resources::check(&wanted.requested, &host.allocatable, &taken.requested)
+    resources::check(&wanted.requested, &info.allocatable, &taken.requested)
 }
 
-/// One incoming pod's view of a scheduling cycle, prepared so that each host is cheap to check.
+/// One incoming pod's view of a scheduling cycle, prepared so that each node is cheap to check.
 #[derive(Clone)]
 pub struct Filters<'t, 'a> {
     state: &'t CycleState<'t, 'a>,
@@ -86,41 +86,41 @@ impl<'t, 'a> Filters<'t, 'a> {
         }
     }
 
-    pub fn check(&self, host: NodeIndex) -> Verdict<'a> {
-        self.check_node(host)?;
-        self.check_among(host, &self.load(host), None)
+    pub fn check(&self, node: NodeIndex) -> Verdict<'a> {
+        self.check_node(node)?;
+        self.check_among(node, &self.load(node), None)
     }
 
-    fn check_node(&self, host: NodeIndex) -> Verdict<'a> {
+    fn check_node(&self, node: NodeIndex) -> Verdict<'a> {
         let scene = self.state.scene;
-        Reason::Unschedulable.unless(self.tolerates_cordon || !scene.draining.contains(host))?;
-        Reason::StaleTwin.unless(!scene.excluded.contains(host))?;
-        if self.incoming.shortlist.hosts.contains(host) {
+        Reason::Unschedulable.unless(self.tolerates_cordon || !scene.draining.contains(node))?;
+        Reason::StaleTwin.unless(!scene.excluded.contains(node))?;
+        if self.incoming.shortlist.nodes.contains(node) {
             return Ok(());
         }
-        self.incoming.rules.check(scene.cluster.hosts[host].node)
+        self.incoming.rules.check(scene.cluster.nodes[node].node)
     }
 
     /// The filters that depend on other pods or on volumes.
     fn check_among(&self, id: NodeIndex, taken: &Load, victims: Option<&Victims>) -> Verdict<'a> {
-        let (incoming, host) = (self.incoming, &self.state.scene.cluster.hosts[id]);
-        check_capacity(&incoming.load, host, taken)?;
+        let (incoming, info) = (self.incoming, &self.state.scene.cluster.nodes[id]);
+        check_capacity(&incoming.load, info, taken)?;
         volume_restrictions::check_disks(&incoming.load.disks, &taken.disks)?;
         self.claims?;
-        host.attach_limits.check(&incoming.load.attached, &taken.attached)?;
-        incoming.volumes.check(host.node)?;
-        self.spread.iter().try_for_each(|skew| skew.check(id, host.node, victims))?;
+        info.attach_limits.check(&incoming.load.attached, &taken.attached)?;
+        incoming.volumes.check(info.node)?;
+        self.spread.iter().try_for_each(|skew| skew.check(id, info.node, victims))?;
         self.affinity.check(id, victims)
     }
 
-    pub fn load(&self, host: NodeIndex) -> Cow<'t, Load> {
-        self.with_nominees(host, Cow::Borrowed(self.state.load(host)))
+    pub fn load(&self, node: NodeIndex) -> Cow<'t, Load> {
+        self.with_nominees(node, Cow::Borrowed(self.state.load(node)))
     }
 
     /// Capacity that is being made for a pod is closed to all that do not outrank it.
-    fn with_nominees<'l>(&self, host: NodeIndex, mut load: Cow<'l, Load>) -> Cow<'l, Load> {
+    fn with_nominees<'l>(&self, node: NodeIndex, mut load: Cow<'l, Load>) -> Cow<'l, Load> {
         let cluster = self.state.scene.cluster;
-        for nominee in cluster.hosts[host].nominees.iter().filter(|pod| pod.spec.priority >= self.incoming.priority()) {
+        for nominee in cluster.nodes[node].nominees.iter().filter(|pod| pod.spec.priority >= self.incoming.priority()) {
             load.to_mut().add(&Load::of(cluster.snapshot, nominee));
         }
         load

@@ -7,13 +7,13 @@ impl Filters<'_, '_> {
         let incoming = self.incoming;
         self.claims.is_ok()
             && self.state.scene.cluster.node_templates().iter().any(|template| {
-                let (host, info) = (template.like, &self.state.scene.cluster.hosts[template.like]);
-                let mut shared_domains = self.spread.iter().filter(|skew| !skew.census.domains.is_per_host);
+                let (node, info) = (template.like, &self.state.scene.cluster.nodes[template.like]);
+                let mut shared_domains = self.spread.iter().filter(|skew| !skew.census.domains.is_per_node);
                 incoming.rules.check(&template.node).is_ok()
                     && check_capacity(&incoming.load, info, &template.daemons).is_ok()
                     && incoming.volumes.check(&template.node).is_ok()
-                    && shared_domains.all(|skew| skew.check(host, &template.node, None).is_ok())
-                    && self.affinity.allows_a_copy_of(host)
+                    && shared_domains.all(|skew| skew.check(node, &template.node, None).is_ok())
+                    && self.affinity.allows_a_copy_of(node)
             })
     }
 }

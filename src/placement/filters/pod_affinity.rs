@@ -19,8 +19,8 @@ pub struct ExistingAntiAffinity {
 
 impl ExistingAntiAffinity {
     pub fn new(cluster: &Cluster) -> Self {
-        let carried = cluster.pods().flat_map(|(host, pod)| {
-            Term::anti_affinity_of(pod).into_iter().unique().map(move |term| (term, (host, pod)))
+        let carried = cluster.pods().flat_map(|(node, pod)| {
+            Term::anti_affinity_of(pod).into_iter().unique().map(move |term| (term, (node, pod)))
         });
         let mut existing_anti_affinity = Self { all: Vec::new(), by_target: TagIndex::default() };
         for (term, carriers) in carried.into_group_map() {
@@ -124,17 +124,17 @@ impl PodAffinity {
         }
     }
 
-    /// For a node that is yet to be added beside this one. It shares all its domains but the host's own.
-    pub fn allows_a_copy_of(&self, host: NodeIndex) -> bool {
-        let around = |census: &Census| if census.domains.is_per_host { Some(0) } else { census.around(host, None) };
+    /// For a node that is yet to be added beside this one. It shares all its domains but the node's own.
+    pub fn allows_a_copy_of(&self, node: NodeIndex) -> bool {
+        let around = |census: &Census| if census.domains.is_per_node { Some(0) } else { census.around(node, None) };
         let mut anti_affinity = self.anti_affinity_counts.iter().chain(&self.existing_anti_affinity);
         self.affinity_counts.iter().all(|census| around(census).is_some_and(|count| count > 0 || self.is_first))
             && anti_affinity.all(|census| around(census).is_none_or(|count| count <= 0))
     }
 
-    pub fn check(&self, host: NodeIndex, victims: Option<&Victims>) -> Verdict<'static> {
-        let is_satisfied = |census: &Census| census.around(host, victims).is_some_and(|n| n > 0 || self.is_first);
-        let is_clear = |census: &Census| census.around(host, victims).is_none_or(|count| count <= 0);
+    pub fn check(&self, node: NodeIndex, victims: Option<&Victims>) -> Verdict<'static> {
+        let is_satisfied = |census: &Census| census.around(node, victims).is_some_and(|n| n > 0 || self.is_first);
+        let is_clear = |census: &Census| census.around(node, victims).is_none_or(|count| count <= 0);
         Reason::Affinity.unless(self.affinity_counts.iter().all(is_satisfied))?;
         Reason::AntiAffinity.unless(self.anti_affinity_counts.iter().all(is_clear))?;
         Reason::OthersAntiAffinity.unless(self.existing_anti_affinity.iter().all(is_clear))

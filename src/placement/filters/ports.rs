@@ -1,4 +1,4 @@
-//! NodePorts: two pods cannot listen on the same port of a host.
+//! NodePorts: two pods cannot listen on the same port of a node.
 
 use super::resources::is_sidecar;
 use crate::placement::reason::{Reason, Verdict};

@@ -65,15 +65,15 @@ impl Constraint {
     pub fn during(&self, state: &CycleState, originals: Originals) -> Skew<'_> {
         let (cluster, domains) = (state.scene.cluster, &self.census.domains);
         let dropped = Some(&state.scene.draining).filter(|_| !self.counts_cordoned);
-        let dropped_hosts = || dropped.into_iter().flat_map(|draining| draining.ones());
-        let dropped_pods = dropped_hosts().flat_map(|host| {
-            cluster.hosts[host].pods.iter().map(move |pod| Change { pod, anti_affinity_terms: &[], host, by: -1 })
+        let dropped_nodes = || dropped.into_iter().flat_map(|draining| draining.ones());
+        let dropped_pods = dropped_nodes().flat_map(|node| {
+            cluster.nodes[node].pods.iter().map(move |pod| Change { pod, anti_affinity_terms: &[], node, by: -1 })
         });
         let changes = state.changes_to(&self.census.subject, originals);
-        let changes = changes.filter(|change| dropped.is_none_or(|all| !all.contains(change.host)));
+        let changes = changes.filter(|change| dropped.is_none_or(|all| !all.contains(change.node)));
         let census = self.census.after(cluster.snapshot, changes.chain(dropped_pods));
-        let losses = dropped_hosts().filter_map(|host| domains.of(host)).counts().into_iter();
-        let lost = losses.filter(|&(domain, hosts)| domains.sizes[domain as usize] == hosts);
+        let losses = dropped_nodes().filter_map(|node| domains.of(node)).counts().into_iter();
+        let lost = losses.filter(|&(domain, nodes)| domains.sizes[domain as usize] == nodes);
         let lost = lost.map(|(domain, _)| domain).collect_vec();
         let has_enough_domains = domains.sizes.len() - lost.len() >= self.min_domains;
         Skew { constraint: self, fewest: if has_enough_domains { census.fewest(&lost) } else { 0 }, census }
@@ -88,9 +88,9 @@ pub struct Skew<'m> {
 }
 
 impl Skew<'_> {
-    pub fn check(&self, host: NodeIndex, node: &Node, victims: Option<&Victims>) -> Verdict<'static> {
+    pub fn check(&self, id: NodeIndex, node: &Node, victims: Option<&Victims>) -> Verdict<'static> {
         let rule = self.constraint;
-        match self.census.around(host, victims) {
+        match self.census.around(id, victims) {
             Some(count) => Reason::Spread.unless(count + i64::from(rule.counts_itself) - self.fewest <= rule.max_skew),
             // With this label it lacks another constraint's, and that one refuses it.
             None => Reason::SpreadLabel.unless(node.metadata.labels.has(&rule.key)),

@@ -14,9 +14,9 @@ pub struct ExclusiveClaims<'a>(HashMap<Key, Vec<(NodeIndex, &'a Pod)>>);
 impl<'a> ExclusiveClaims<'a> {
     pub fn new(cluster: &Cluster<'a>) -> Self {
         let mut users = HashMap::<_, Vec<_>>::new();
-        for (host, pod) in cluster.pods() {
+        for (node, pod) in cluster.pods() {
             for claim in cluster.snapshot.claims_of(pod).filter(|claim| is_exclusive(claim)) {
-                users.entry(claim.metadata.key()).or_default().push((host, pod));
+                users.entry(claim.metadata.key()).or_default().push((node, pod));
             }
         }
         Self(users)
@@ -40,7 +40,7 @@ pub fn check_claims(
         let found = scene.cluster.exclusive_claims().0.get(&claim.metadata.key()).into_iter().flatten().copied();
         let found = found.filter(|(_, pod)| originals == Originals::InPlace || !scene.is_gone(pod));
         let has_it = |other: &IncomingPod| other.volumes.claims.iter().any(|own| std::ptr::eq(*own, claim));
-        let arrived = state.arrivals.iter().filter(|(other, _)| has_it(other)).map(|(other, host)| (*host, &other.pod));
+        let arrived = state.arrivals.iter().filter(|(other, _)| has_it(other)).map(|(other, node)| (*node, &other.pod));
         found.chain(arrived).any(|(_, pod)| !is_victim(pod))
     };
     Reason::ClaimInUse.unless(!incoming.volumes.claims.iter().any(|claim| is_exclusive(claim) && is_taken(claim)))

@@ -81,7 +81,7 @@ fn settle(inputs: Inputs<'_>, entry: &mut PodPlan, forecast: Forecast, draining:
     let unchecked =
         |cause: &str| Finding::new(Code::Unchecked, Severity::Warning, format!("Whether it fits is unknown: {cause}."));
     // No capacity that may be made is beside the old pod.
-    let mut fits_beside = !AffinityTerms::of_its_kind(snapshot, &pod).is_some_and(|own| own.is_on_one_host());
+    let mut fits_beside = !AffinityTerms::of_its_kind(snapshot, &pod).is_some_and(|own| own.is_on_one_node());
     // Without a template there is no telling whether its controller names the node.
     entry.can_return = return_cause.is_some() || snapshot.template_of(&pod).is_none();
     let no_capacity = Replacement::Stranded(Stranded::NoCapacity);
