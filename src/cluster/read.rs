@@ -327,3 +327,15 @@ pub(super) fn merged(wanted: &[PodQuery]) -> Vec<Query> {
     }
     queries
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_firm_no_counts_an_owner_as_gone() {
+        let refused = |code| Err(ApiError::Status(Box::new(kube::core::Status { code, ..Default::default() })));
+        let answers = [Ok(Some(())), Ok(None), refused(403), refused(500), Err(ApiError::Transport("reset".into()))];
+        assert_eq!(answers.map(|answer| is_found(answer).ok()), [Some(true), Some(false), Some(false), None, None]);
+    }
+}

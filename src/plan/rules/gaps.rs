@@ -25,11 +25,13 @@ pub fn check(inputs: Inputs<'_>, plan: &Plan) -> Vec<Finding> {
 }
 
 /// Whether an `outage` that is only a warning would be a blocker if its pod served a webhook.
+/// Many controllers have a Service only to be scraped.
 fn may_stop_a_webhook(inputs: Inputs<'_>, plan: &Plan) -> bool {
     let (pods, services) = (&inputs.snapshot.pods, &inputs.snapshot.services);
     let outages = plan.findings.iter().filter(|it| it.code == Code::Outage && it.severity == Severity::Warning);
     let mut stopping = outages.filter_map(Finding::pod_key).filter_map(|key| pods.get(&key.namespace, &key.name));
-    stopping.any(|pod| !services.is_known() || services.selecting(pod).next().is_some())
+    stopping
+        .any(|pod| !services.is_known() || services.selecting(pod).any(|it| !it.metadata.name.ends_with("-metrics")))
 }
 
 /// They answer only an EvictionRequest, which we do not make.

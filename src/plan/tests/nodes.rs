@@ -139,6 +139,7 @@ fn unread_webhooks_matter_only_for_an_outage_behind_a_service() {
     let finds = |nodes, app: &str| {
         let cluster = Cluster::of("abc").workload("StatefulSet", "db", nodes, "", "");
         let mut cluster = cluster.add(|s| &mut s.services, "db", &format!("spec: {{selector: {{app: {app}}}}}"));
+        cluster = cluster.add(|s| &mut s.services, "db-metrics", "spec: {selector: {app: db}}");
         cluster.0.validating_webhooks = Store::default();
         cluster.finds("")
     };
