@@ -94,7 +94,7 @@ mod tests {
     #[test]
     fn a_node_that_joins_the_selector_is_noticed() {
         let old = "metadata: {labels: {pool: old}}";
-        let nodes = Cluster::of("").node("a", old).node("b", old).node("c", "{}").0.nodes;
+        let nodes = Cluster::of("").node("a", old).node("b", old).node("c", "").0.nodes;
         let selector = Choice::Selector(Labels::from_iter([("pool", "old")]).into());
         assert_eq!(latecomers(&selector, &nodes, &["a".into()]), ["b"]);
         assert!(latecomers(&Choice::Words(vec!["a".into()]), &nodes, &["a".into()]).is_empty());
