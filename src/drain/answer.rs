@@ -78,7 +78,8 @@ impl Drain {
                 (EventKind::LeftServices, format!("out of its Services; it stops in {}", span(delay)))
             }
             (_, Request::ReturnToServices, _) => {
-                tracked.reset(inputs);
+                // The answer held the pod as it is now.
+                tracked.reset_as_seen(inputs);
                 return self.events.push(Event::on_pod(EventKind::ReturnedToServices, pod, "back in its Services"));
             }
             (_, _, Phase::HandingBack(outcome)) => return self.handed_back(inputs, pod, outcome),
@@ -136,20 +137,15 @@ impl Drain {
         if refusal.webhook().is_some() {
             tracked.webhook_answer.get_or_insert_with(|| refusal.message.clone());
         }
-        let may_be_marked = matches!(sent.request, Request::LeaveServices(_))
-            && matches!(refusal.by, Refuser::Silence | Refuser::Fault);
+        let may_be_marked = matches!(sent.request, Request::LeaveServices(_)) && refusal.by.is_unclear();
         let has_wasted_mark =
             is_eviction && pod.is_out_of_service() && matches!(refusal.by, Refuser::Admission | Refuser::Pdb);
-        if refusal.by == Refuser::Outdated {
+        let was_in_doubt = previous.is_some_and(|previous| previous.may_have_passed);
+        // No refusal says anything of an earlier eviction that went unanswered. A fresh look does.
+        let may_have_passed = was_in_doubt || (is_eviction && refusal.by.is_unclear());
+        if refusal.by == Refuser::Outdated || (was_in_doubt && !refusal.by.is_unclear()) {
             tracked.wait = Some((Wait::NewPlan, inputs.now));
         }
-        // A denial says nothing of an earlier eviction that went unanswered.
-        let was_in_doubt = previous.is_some_and(|previous| previous.may_have_passed);
-        let may_have_passed = match refusal.by {
-            Refuser::Silence | Refuser::Fault => is_eviction || was_in_doubt,
-            Refuser::Authorizer | Refuser::Throttle => was_in_doubt,
-            _ => false,
-        };
         let was_due =
             self.manner.deadline.is_some_and(|deadline| is_eviction && deadline.eviction(inputs, pod).is_some());
         let (retry_at, versions) = (after(inputs.now, delay), sent.versions);

@@ -76,8 +76,7 @@ impl Drain {
                 return None;
             }
             Decision::Reset => {
-                tracked.refused.iter_mut().for_each(|refused| refused.may_have_passed = false);
-                tracked.reset(inputs);
+                tracked.reset_as_seen(inputs);
                 return None;
             }
             Decision::Wait(wait) => {
@@ -107,6 +106,14 @@ impl Drain {
 }
 
 impl Tracked {
+    /// The pod has just been read, so an eviction that it does not show has not happened.
+    pub(super) fn reset_as_seen(&mut self, inputs: Inputs<'_>) {
+        if !self.pod().is_terminating() {
+            self.refused.iter_mut().for_each(|refused| refused.may_have_passed = false);
+        }
+        self.reset(inputs);
+    }
+
     /// After a request was refused or undone.
     pub(super) fn reset(&mut self, inputs: Inputs<'_>) {
         if matches!(self.phase, Phase::OutOfService { .. }) && !self.pod().is_out_of_service() {

@@ -57,6 +57,11 @@ impl Drain {
                     tracked.phase = Phase::InPlace;
                 }
             }
+            let is_in_doubt =
+                tracked.refused.as_ref().is_some_and(|it| it.may_have_passed && !it.refusal.by.is_unclear());
+            if is_in_doubt && consistency != Consistency::Watched && tracked.sent.is_none() {
+                tracked.reset_as_seen(inputs);
+            }
             tracked.follow_phase(inputs);
             if tracked.is_open() && (has_changed || pod.is_terminating()) {
                 ended.extend(tracked.follow_role(inputs).map(|outcome| (uid.clone(), outcome)));

@@ -96,6 +96,11 @@ impl Refuser {
         matches!(self, Self::Admission | Self::Overlap)
     }
 
+    /// The request may have taken effect all the same.
+    pub(super) fn is_unclear(self) -> bool {
+        matches!(self, Self::Silence | Self::Fault)
+    }
+
     /// Whether a change to the pod or its PDBs is a reason to ask again at once.
     pub(super) fn follows_state(self) -> bool {
         matches!(self, Self::Pdb | Self::Overlap | Self::Conflict)

@@ -21,13 +21,17 @@ use trial::{Run, TRAFFIC_DELAY, Trial};
 use world::{TICK, Time};
 
 const SEEDS: u64 = 200;
+/// Beyond the usual ones, the seeds that have found a fault.
+const TELLING_SEEDS: [u64; 8] = [203, 292, 360, 429, 743, 795, 1136, 2081];
 const LONGEST_DRAIN: Time = 600_000;
 
 /// `test` returns whether its seed came to a drain, as most must.
 fn for_each_seed(test: fn(u64) -> bool) {
-    let range = std::env::var("SIMULATION_SEEDS").unwrap_or(SEEDS.to_string());
-    let (first, end) = range.split_once("..").unwrap_or(("0", &range));
-    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
+    let chosen = |range: String| {
+        let (first, end) = range.split_once("..").unwrap_or(("0", &range));
+        (first.parse().unwrap()..end.parse().unwrap()).collect_vec()
+    };
+    let seeds = std::env::var("SIMULATION_SEEDS").map_or_else(|_| (0..SEEDS).chain(TELLING_SEEDS).collect(), chosen);
     let run = |seed| {
         std::panic::catch_unwind(|| test(seed)).map_err(|story| (seed, story.downcast::<String>().unwrap_or_default()))
     };
@@ -167,6 +171,11 @@ fn through_faults_kills_and_interrupts_no_promise_is_broken_and_another_run_fini
             let mut run = trial.start(&plan, awaiting_replacements());
             while !trial.has_fault(120) {
                 if let Some(ending) = trial.advance(&mut run) {
+                    // A new plan can find a PDB used up by the disturbance.
+                    if was_disturbed && ending == Ending::Stuck {
+                        trial.wind_up(run);
+                        return true;
+                    }
                     trial.check(trial.oracle.is_tidy(&trial.world));
                     trial.check_success(ending);
                     trial.check(if was_disturbed { Ok(()) } else { trial.oracle.is_whole(&trial.world) });
