@@ -240,8 +240,10 @@ impl<'a> Ledger<'a> {
         }
         // A pod that is itself held up permanently must not hold up the others: they might be what it waits for.
         let is_pacing = workload.balance.coming > 0 || entry.pdbs.iter().any(|&pdb| self.pdbs[pdb].balance.coming > 0);
+        // One that may go can still be waiting for the server, whose PDB status trails the pods.
+        let may_go = || !entry.waives_pdb && matches!(self.next(pod), Next::Go(_));
         let holds_from = entry.plan.turn.and_then(|turn| turn.holds_from).filter(|_| !entry.progress.is_placed);
-        if let Some(position) = holds_from.filter(|_| phase != Phase::InPlace || is_pacing) {
+        if let Some(position) = holds_from.filter(|_| phase != Phase::InPlace || is_pacing || may_go()) {
             self.contested = Some(self.contested.map_or((position, pod), |known| known.min((position, pod))));
         }
     }

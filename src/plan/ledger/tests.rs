@@ -182,3 +182,17 @@ fn another_runs_mark_is_waited_out_and_not_taken_for_sickness() {
     let cluster = web("abc").pdb("web", "maxUnavailable: 1").marked("web-1");
     assert_eq!(rounds(&cluster), ["wait:Pdb", "Evict"]);
 }
+
+#[test]
+fn a_pod_that_waits_only_for_the_server_keeps_its_only_destination() {
+    let asking = |cpu| format!("spec: {{containers: [{{name: main, resources: {{requests: {{cpu: {cpu}}}}}}}]}}");
+    let nodes =
+        Cluster::of("a").node("b", "status: {allocatable: {cpu: 2200m}}").node("c", "status: {allocatable: {cpu: 1}}");
+    let cluster = nodes.workload("StatefulSet", "db", "a", "", &asking("2")).deployment("web", "a", &asking("500m"));
+    with_ledger(&cluster, &cluster, |ledger| {
+        let [db, web] = ledger.queue().try_into().unwrap();
+        assert_eq!(ledger.next(db), Next::Go(Move::Evict));
+        ledger.apply(Event::Stayed(db));
+        assert!(matches!(ledger.next(web), Next::Wait(Reason::Capacity(_))));
+    });
+}
