@@ -112,7 +112,8 @@ pub struct Cordon<'a> {
 
 /// The record goes on with the cordon, so no cordon of ours is ever without one.
 pub async fn cordon(api: &Api, node: &Arc<Node>, cordon: Cordon<'_>) -> Result<Option<Arc<Node>>, ApiError> {
-    let now = api.now().round(jiff::Unit::Second).unwrap_or_default();
+    // Never rounded up: a mark that follows the record must not seem older.
+    let now = Timestamp::from_second(api.now().as_second()).unwrap_or_default();
     edit(api, node, |edit| {
         let node = edit.node;
         let has_label = node.metadata.labels.has(LOAD_BALANCER_LABEL);

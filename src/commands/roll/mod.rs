@@ -183,6 +183,9 @@ impl Rolling<'_> {
         let nodes = ended.iter().filter_map(|(name, _)| self.driver.node(name)).collect_vec();
         let claims = futures::future::try_join_all(nodes.iter().map(|node| claim::take(&self.workshop, node)));
         tokio::join!(claims, run.announce(&nodes, Reason::Drained, "Drained for a command")).0?;
+        if ended.len() == self.draining.len() {
+            run.lock.release().await;
+        }
         for (name, _) in ended {
             let stranded = self.driver.close(run, &name, Verdict::Done);
             run.account.set(&name, Verdict::Incomplete, None);

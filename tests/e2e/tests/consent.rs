@@ -62,8 +62,7 @@ fn the_last_question_defaults_to_no_and_holds_no_lock() {
 fn a_blockers_question_defaults_to_abort() {
     let lab = Lab::crowded([with_data("grafana")]);
     let mut run = lab.safe_drain("node-a").start_on_terminal(80);
-    let outcome = run.answer("bort", "").finish_within(PATIENCE);
-    assert!(outcome.is(Exit::Declined) || outcome.is(Exit::Blocked), "{outcome}");
+    run.answer("bort", "").exits(Exit::Blocked);
     assert_untouched(&lab);
 }
 

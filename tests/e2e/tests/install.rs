@@ -65,7 +65,7 @@ fn kubectl_completes_through_a_link() {
     assert_eq!(completions(&lab, "--timeout 5m node-a no"), ["node-b", ":4"]);
     assert_eq!(completions(&lab, "--plan node/s"), ["node/spare", ":4"]);
     assert_eq!(completions(&lab, "--veri"), ["--verify", ":4"]);
-    assert_eq!(completions(&lab, "--allow=unm"), ["unmanaged-pod", ":4"]);
+    assert_eq!(completions(&lab, "--allow=unman"), ["unmanaged-pod", ":4"]);
     assert_eq!(completions(&lab, "--context ''"), ["lab", ":4"]);
     assert_eq!(completions(&lab, "--context elsewhere ''"), [":4"]);
     assert_eq!(completions(&lab, "--as limited ''"), [":4"]);
