@@ -69,9 +69,7 @@ pub async fn await_return(workshop: &Workshop, before: &Node, pods: &[Pod], watc
 pub async fn await_successor(workshop: &Workshop, name: &Str, destroyed_at: Option<Timestamp>) -> Arc<Node> {
     let query = Query::labelled(Kind::Node, "", &workshop.selector).cached(true);
     let came_meanwhile = |node: &Node| {
-        let is_younger = destroyed_at
-            .zip(node.metadata.creation_timestamp)
-            .is_some_and(|(at, created)| created.as_second() >= at.as_second());
+        let is_younger = destroyed_at.zip(node.metadata.creation_timestamp).is_some_and(|(at, created)| created > at);
         is_younger && node.name() != name && Serviced::in_force(node, workshop.api.now()).is_none()
     };
     let is_new = |node: &Node| !workshop.original_nodes.contains(&node.metadata.uid) || came_meanwhile(node);
