@@ -42,7 +42,7 @@ pub struct Options {
 enum Scenario {
     /// Plan one node of a large cluster, against kubectl's dry runs
     LargePlan,
-    /// The same with many namespaces, many budgets, fat pods and spread constraints
+    /// The same with many namespaces, many PDBs, fat pods and spread constraints
     Shapes,
     /// Plan and audit from a JSON dump, against `jq empty`
     Dump,
@@ -54,7 +54,7 @@ enum Scenario {
     TightBudget,
     /// The same with 6 s starts, and --surge
     SlowStart,
-    /// Drain 6 nodes with 180 pods under 30 budgets
+    /// Drain 6 nodes with 180 pods under 30 PDBs
     RetirePool,
     /// Service every node in turn, against a loop of kubectl drain and uncordon
     Roll,
