@@ -21,7 +21,8 @@ use crate::snapshot::{Node, Pod, Str};
 use crate::stored::{Record, Stored};
 use crate::text::{count, some_of};
 
-const BACK: &str = "back in service";
+pub const BACK: &str = "back in service";
+pub const STAYS_CORDONED: &str = "it stays cordoned, since that was somebody else's doing";
 const IN_SERVICE: &str = "back in its Services";
 /// Only a courtesy to the next plan, so it must leave time for the rest of the cleaning up.
 const TIME_FOR_ADOPTION: Duration = Duration::from_millis(700);
@@ -175,7 +176,7 @@ async fn put_back(run: &mut Run<'_>, targets: &[Arc<Node>]) -> anyhow::Result<()
                 result = Err(anyhow::anyhow!("cannot restore {name}: a roll has just begun its command there"));
                 continue;
             }
-            Ok(Some(after)) if after.spec.unschedulable => "it stays cordoned, since that was somebody else's doing",
+            Ok(Some(after)) if after.spec.unschedulable => STAYS_CORDONED,
             Ok(Some(_)) if before.spec.unschedulable => BACK,
             Ok(_) => continue,
             Err(error) => {

@@ -12,6 +12,11 @@ use crate::snapshot::{Str, WorkloadId};
 use crate::stored::Record;
 
 impl Drain {
+    /// The plan for the nodes in hand together with these.
+    pub fn plan_with(&self, inputs: Inputs<'_>, more: &[Str]) -> Plan {
+        Planner::new(inputs).knowing(&self.sizes).plan(&self.names.iter().chain(more).cloned().collect_vec())
+    }
+
     /// Takes in the nodes that the plan adds. It must be for those in hand too. Returns the new ones,
     /// which are to be cordoned with their records before the next step.
     pub fn adopt(&mut self, inputs: Inputs<'_>, plan: &Plan) -> Vec<Str> {
@@ -73,7 +78,7 @@ impl Drain {
             return has_strangers;
         }
         if has_strangers || consistency == Consistency::AfterPause || self.pods.values().any(is_in_doubt) {
-            self.follow(inputs, &Planner::new(inputs).knowing(&self.sizes).plan(&self.names()));
+            self.follow(inputs, &self.plan_with(inputs, &[]));
         }
         false
     }

@@ -17,7 +17,7 @@ use crate::commands::{Run, Stop, command, drain};
 use crate::output::Verdict;
 use crate::plan::schedule::{Admission, Window};
 use crate::plan::targets::Targets;
-use crate::plan::{Finding, Health, Plan, Planner, roll, turns};
+use crate::plan::{Finding, Health, Plan, roll, turns};
 use crate::snapshot::{Node, Store, Str};
 use crate::stored::{Record, Serviced};
 use crate::text::{count, some_of, span};
@@ -103,8 +103,7 @@ impl Rolling<'_> {
 
     /// The nodes that may start now, by a reading under the lock.
     async fn choose(&mut self, run: &mut Run<'_>, cleared: &[Str]) -> Result<Option<Choice>, Stop> {
-        let limit = self.schedule.limit;
-        if limit.is_some_and(|limit| self.out().len() >= limit) {
+        if self.schedule.limit.is_some_and(|limit| self.out().len() >= limit) {
             return Ok(None);
         }
         loop {
@@ -117,14 +116,14 @@ impl Rolling<'_> {
                 return Ok(self.wait(run, format!("{holder} holds the lock {}", run.lock.key())));
             }
             let all = nodes::all(&run.api, true).await?;
-            if let Err(obstacle) = self.check_turn(run, &all, limit) {
+            if let Err(obstacle) = self.check_turn(run, &all) {
                 return Ok(self.wait(run, obstacle));
             }
             let (draining, mut candidates) = (self.driver.drain.names(), self.candidates(&all));
             let reading =
                 run.read(Targets::named(&[draining.clone(), candidates.clone()].concat()), Depth::Exact).await?;
             self.pass_over_finished(run, &reading);
-            if let Err(obstacle) = self.check_turn(run, &reading.snapshot.nodes, limit) {
+            if let Err(obstacle) = self.check_turn(run, &reading.snapshot.nodes) {
                 return Ok(self.wait(run, obstacle));
             }
             candidates.retain(|name| self.to_come.contains(name));
@@ -156,7 +155,7 @@ impl Rolling<'_> {
     /// The node's plan, if it has a blocker that no waiting clears. The roll ends there, so that it is reported early.
     fn dead_end(&self, run: &Run<'_>, reading: &Reading, name: &Str) -> Option<(Vec<Str>, Plan)> {
         let nodes = vec![name.clone()];
-        let plan = Planner::new(run.inputs(&reading.snapshot)).knowing(self.driver.drain.sizes()).plan(&nodes);
+        let plan = self.driver.drain.plan_with(run.inputs(&reading.snapshot), &nodes);
         plan.findings.iter().any(|it| it.is_open() && !it.code.can_pass_with_time()).then_some((nodes, plan))
     }
 
@@ -174,10 +173,10 @@ impl Rolling<'_> {
         node.is_some_and(|node| Record::holds(node) && Serviced::in_force(node, self.workshop.api.now()).is_some())
     }
 
-    fn check_turn(&self, run: &mut Run<'_>, all: &Store<Node>, limit: Option<usize>) -> Result<(), String> {
+    fn check_turn(&self, run: &mut Run<'_>, all: &Store<Node>) -> Result<(), String> {
         run.claims.check(all, &self.to_come, run.api.now())?;
         let unfinished = [self.to_come.clone(), self.out()].concat();
-        turns::check_roll(all, &self.targets, &unfinished, limit)
+        turns::check_roll(all, &self.targets, &unfinished, self.schedule.limit)
     }
 
     /// Nodes that have been deleted, or that another run of this roll has finished.
@@ -226,9 +225,7 @@ impl Rolling<'_> {
             return None;
         }
         choice.nodes.retain(may_go);
-        let (planner, names) =
-            (Planner::new(run.inputs(snapshot)), [self.driver.drain.names(), choice.nodes.clone()].concat());
-        choice.plan = planner.knowing(self.driver.drain.sizes()).plan(&names);
+        choice.plan = self.driver.drain.plan_with(run.inputs(snapshot), &choice.nodes);
         Some(choice)
     }
 

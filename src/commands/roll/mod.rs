@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep};
 
 use super::consent::{self, Ask};
 use super::driver::{self, Driver};
-use super::{Run, Stop};
+use super::{Run, Stop, restore};
 use crate::cli::Roll;
 use crate::cluster::events::Reason;
 use crate::cluster::read::Reading;
@@ -42,11 +42,10 @@ struct Rolling<'r> {
     /// With when each was cordoned.
     draining: BTreeMap<Str, Instant>,
     /// Under the command, or awaited.
-    in_service: BTreeSet<Str>,
+    under_command: BTreeSet<Str>,
     done: Vec<Str>,
     /// How many nodes this run has seen come back or be replaced, which proves the command.
     finished: usize,
-
     /// The nodes that a failure has left out of service.
     failed: Vec<Str>,
     /// Drained by another user, so not ours to put back.
@@ -77,8 +76,7 @@ pub async fn run(run: &mut Run<'_>, roll: &Roll) -> Result<Verdict, Stop> {
         to_come,
         targets,
         draining: BTreeMap::new(),
-        in_service: BTreeSet::new(),
-
+        under_command: BTreeSet::new(),
         finished: 0,
         failed: Vec::new(),
         anothers: BTreeSet::new(),
@@ -161,7 +159,7 @@ impl Rolling<'_> {
     }
 
     fn out(&self) -> Vec<Str> {
-        self.draining.keys().chain(&self.in_service).cloned().collect()
+        self.draining.keys().chain(&self.under_command).cloned().collect()
     }
 
     fn report_progress(&self, run: &Run<'_>) {
@@ -194,7 +192,7 @@ impl Rolling<'_> {
                 NodeTask { workshop: self.workshop.clone(), name: name.clone(), stranded, stays_cordoned }.run(),
             );
             self.draining.remove(&name);
-            self.in_service.insert(name);
+            self.under_command.insert(name);
         }
         self.has_drained = true;
         self.admissions.look_soon();
@@ -207,16 +205,12 @@ impl Rolling<'_> {
         run: &mut Run<'_>,
         Finished { name, returned, failure }: Finished,
     ) -> Result<(), Stop> {
-        self.in_service.remove(&name);
+        self.under_command.remove(&name);
         self.admissions.look_soon();
         self.driver.cache.ask_for_read();
         if let Some(returned) = &returned {
             run.account.set(&name, Verdict::Done, returned.note());
-            run.ui.event(&Event::on_node(
-                EventKind::Restored,
-                &name,
-                returned.note().unwrap_or("back in service".into()),
-            ));
+            run.ui.event(&Event::on_node(EventKind::Restored, &name, returned.note().unwrap_or(restore::BACK.into())));
             self.done.push(name.clone());
             self.finished += usize::from(!matches!(returned, Return::Deleted | Return::Skipped));
 

@@ -11,7 +11,7 @@ use super::{claim, comeback, recovery};
 use crate::cli::Roll;
 use crate::cluster::read::{Depth, Scope};
 use crate::cluster::{Api, ApiError, Query, nodes};
-use crate::commands::{Run, Stop, Watchdog, command};
+use crate::commands::{Run, Stop, Watchdog, command, restore};
 use crate::event::Waiting;
 use crate::output::Ui;
 use crate::plan::roll::Start;
@@ -116,7 +116,7 @@ impl Return {
     pub fn note(&self) -> Option<String> {
         Some(match self {
             Self::Back(_) => return None,
-            Self::StaysCordoned => "it stays cordoned, since that was somebody else's doing".into(),
+            Self::StaysCordoned => restore::STAYS_CORDONED.into(),
             Self::ReplacedBy(name) => format!("{name} has taken its place"),
             Self::Deleted => "the Node was deleted meanwhile, and is not waited for".into(),
             Self::Skipped => "the Node was deleted, so the command was not run".into(),
