@@ -32,7 +32,7 @@ pub async fn again(api: &Api, pod: &Pod) -> Result<Option<Arc<Pod>>, ApiError> {
 pub async fn remove(api: &Api, pod: &Pod, eviction: &Eviction, is_dry: bool) -> Result<(), Refusal> {
     // The UID keeps a successor of the same name safe.
     let mut options = json!({ "preconditions": { "uid": pod.uid() } });
-    if pod.node().is_empty() || pod.is_out_of_service() {
+    if pod.node().is_empty() || pod.is_out_of_services() {
         // It may go only as long as it has not been given a node, or been put back in its Services.
         options["preconditions"]["resourceVersion"] = json!(pod.metadata.resource_version);
     }
@@ -99,7 +99,7 @@ pub async fn set_in_service(api: &Api, pod: &Pod, is_in: bool) -> Result<Arc<Pod
 
 /// Lifts our mark, if it is still there. What the kubelet has written since is left alone.
 pub async fn return_to_services(api: &Api, pod: &Arc<Pod>) -> Result<Option<Arc<Pod>>, ApiError> {
-    on_latest(api, pod, Pod::is_out_of_service, |pod| async move { set_in_service(api, &pod, true).await }).await
+    on_latest(api, pod, Pod::is_out_of_services, |pod| async move { set_in_service(api, &pod, true).await }).await
 }
 
 /// Makes a change that is guarded by the pod's version, for as long as it is due.
@@ -174,7 +174,7 @@ pub async fn release(api: &Api, pod: &Pod, deployment: &WorkloadId, release: &Re
 /// The pods of a node that a drain has released or taken out of their Services.
 pub async fn touched_on(api: &Api, node: &str) -> Result<Vec<Arc<Pod>>, ApiError> {
     let pods = api.list::<Pod>(&Query::pods_on(node)).await?.into_items().into_iter();
-    Ok(pods.filter(|pod| pod.is_live() && (pod.is_released() || pod.is_out_of_service())).map(Arc::new).collect())
+    Ok(pods.filter(|pod| pod.is_live() && (pod.is_released() || pod.is_out_of_services())).map(Arc::new).collect())
 }
 
 /// The Deployments of released pods with their ReplicaSets and pods, past every cache and in few requests.

@@ -214,7 +214,7 @@ impl Reader<'_> {
     async fn read_needed_kinds(&self, reading: &mut Reading, is_partial: bool) -> anyhow::Result<()> {
         loop {
             let (entries, records) = (self.entries(reading), reading.records());
-            let nodes = reading.resolved.nodes.iter().filter_map(|name| reading.snapshot.nodes.named(name));
+            let nodes = reading.snapshot.nodes.all_named(&reading.resolved.nodes);
             let needed = needs::kinds(self.inputs(&reading.snapshot), &entries)
                 .into_iter()
                 .chain(needs::for_nodes(nodes.map(AsRef::as_ref)));

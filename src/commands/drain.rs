@@ -10,7 +10,7 @@ use super::driver::Driver;
 use super::{Run, Stop, turn};
 use crate::cluster::events::Reason;
 use crate::cluster::read::Reading;
-use crate::drain::{Deadline, Ending, Manner, verdict};
+use crate::drain::{Deadline, DrainOptions, Ending, verdict};
 use crate::event::{Event, EventKind};
 use crate::output::{self, Verdict, prompt};
 use crate::plan::{Code, Finding, Plan, Planner, Severity};
@@ -53,7 +53,7 @@ async fn attempt(run: &mut Run<'_>, ask: Ask) -> Result<Verdict, Stop> {
         if let Some(record) = entry.record.as_ref().filter(|record| record.attended_until > Some(run.api.now())) {
             let message = format!("The roll of {} is at work on it, and will put it back in service.", record.author());
             run.ui.event(&Event::on_node(EventKind::Notice, entry.node.name(), &message));
-            run.stand(Finding::new(Code::CommandRunning, Severity::Warning, message).on(&entry.node))?;
+            run.add_finding(Finding::new(Code::CommandRunning, Severity::Warning, message).on(&entry.node))?;
         }
     }
     let result = nodes(run, reading, &plan).await;
@@ -85,7 +85,8 @@ async fn nodes(run: &mut Run<'_>, reading: Reading, plan: &Plan) -> Result<(), S
         let stop_by = run.started().checked_add(life - TIME_TO_CONFIRM.min(life / 4)).ok()?;
         Some(Deadline { stop_by, deletes: options.deletes_when_due })
     });
-    let mut driver = Driver::new(run, Manner { wait_ready: options.wait_ready, deadline, ..Manner::default() });
+    let mut driver =
+        Driver::new(run, DrainOptions { wait_ready: options.wait_ready, deadline, ..DrainOptions::default() });
     let last_moment = options.dies_in.map(|life| run.began + (life - TIME_TO_REPORT.min(life / 12)));
     let driving = watchdog.guard(async {
         driver.take_on(run, reading, plan, |_| None).await?;

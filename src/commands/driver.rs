@@ -18,7 +18,7 @@ use crate::cluster::nodes::{self, Cordon};
 use crate::cluster::read::{Depth, Reading};
 use crate::cluster::requests::{self, Changed, Reply};
 use crate::drain::verdict::{Unfinished, Verdict};
-use crate::drain::{Command, Consistency, Drain, Ending, Manner, Outcome};
+use crate::drain::{Command, Consistency, Drain, DrainOptions, Ending, Outcome};
 use crate::event::{Event, EventKind, Status};
 use crate::plan::Plan;
 use crate::plan::targets::Targets;
@@ -54,9 +54,9 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(run: &Run<'_>, manner: Manner) -> Self {
+    pub fn new(run: &Run<'_>, options: DrainOptions) -> Self {
         Self {
-            drain: Drain::new(manner),
+            drain: Drain::new(options),
             cache: Self::follow(run, &[], Reading::default()),
             requests: JoinSet::new(),
             were_out: BTreeSet::new(),

@@ -37,7 +37,7 @@ pub async fn run(run: &mut Run<'_>) -> Result<Verdict, Stop> {
         Ok((all, resolved, touched.context("cannot read the pods")?.concat()))
     };
     let (all, resolved, touched) = watchdog.while_reading(look).await?;
-    let mut targets = resolved.nodes.iter().filter_map(|name| all.named(name)).cloned().collect_vec();
+    let mut targets = all.all_named(&resolved.nodes).cloned().collect_vec();
     for node in &targets {
         Record::read(&node.metadata).with_context(|| format!("cannot tell what was done to {}", node.name()))?;
     }
@@ -80,7 +80,7 @@ async fn unattended(run: &mut Run<'_>, mut targets: Vec<Arc<Node>>) -> Result<Ve
     let (names, mut pause) = (targets.iter().map(|node| node.name().clone()).collect_vec(), Pause::default());
     loop {
         let now = run.api.now();
-        let seen = targets.iter().map(|node| (run.claims.observe(node, now), node)).collect_vec();
+        let seen = targets.iter().map(|node| (run.command_claims.observe(node, now), node)).collect_vec();
         let with = |wanted| seen.iter().find(|(attendance, _)| *attendance == wanted).map(|(_, node)| *node);
         if let Some((node, record)) = with(Attendance::Renewed).and_then(|node| Some((node, Record::in_force(node)?))) {
             let message = format!(
@@ -89,7 +89,7 @@ async fn unattended(run: &mut Run<'_>, mut targets: Vec<Arc<Node>>) -> Result<Ve
             );
             let advice = Remedy::Advice("wait for that roll, or stop it".into());
             let finding = Finding::new(Code::CommandRunning, Severity::Blocker, &message).on(node).or(advice);
-            run.account.standing.push(Finding { consent: Consent::IsNotEnough, ..finding });
+            run.account.run_findings.push(Finding { consent: Consent::IsNotEnough, ..finding });
             names.iter().for_each(|name| {
                 run.account.set(name, Verdict::Blocked, (name == node.name()).then(|| message.clone()))
             });
@@ -116,7 +116,7 @@ pub async fn pods(run: &mut Run<'_>, names: &[Str]) -> bool {
             Err(error) => remains(name, None, format!("its pods could not be read: {error}")),
         }
     }
-    let marked = touched.iter().filter(|pod| pod.is_out_of_service()).collect_vec();
+    let marked = touched.iter().filter(|pod| pod.is_out_of_services()).collect_vec();
     for (pod, result) in marked.iter().zip(join_all(marked.iter().map(|pod| pods::return_to_services(api, pod))).await)
     {
         match result {
@@ -162,7 +162,7 @@ pub async fn pods(run: &mut Run<'_>, names: &[Str]) -> bool {
 pub async fn nodes(run: &mut Run<'_>, names: &[Str]) -> anyhow::Result<()> {
     let mut targets = read(run, names).await?;
     // This drain may be the doing of a roll's command.
-    targets.retain(|node| run.claims.observe(node, run.api.now()) == Attendance::Nobody);
+    targets.retain(|node| run.command_claims.observe(node, run.api.now()) == Attendance::Nobody);
     put_back(run, &targets).await
 }
 

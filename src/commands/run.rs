@@ -18,7 +18,7 @@ use crate::connect::{self, Notice};
 use crate::output::{Account, Source, Ui};
 use crate::plan::roll::Identity;
 use crate::plan::targets::Targets;
-use crate::plan::turns::{Claims, Limit};
+use crate::plan::turns::{CommandClaims, Limit};
 use crate::plan::{Access, Finding, Inputs, Settings};
 use crate::snapshot::{Node, Snapshot, Str};
 use crate::stored;
@@ -33,7 +33,7 @@ pub struct Run<'a> {
     pub api: Api,
     pub lock: Lock,
     pub began: Instant,
-    pub claims: Claims,
+    pub command_claims: CommandClaims,
     /// The Lease is forbidden, or the node dies regardless.
     pub is_without_lock: bool,
     /// `--yes`, or a yes at the prompt. A run without either may only wait and confirm.
@@ -76,7 +76,7 @@ impl<'a> Run<'a> {
             api,
             lock,
             began,
-            claims: Claims::default(),
+            command_claims: CommandClaims::default(),
             is_without_lock: options.dies_in.is_some(),
             has_consent: options.yes,
             settings,
@@ -122,10 +122,10 @@ impl<'a> Run<'a> {
     }
 
     /// Adds a finding about the run itself. The error is that the policy makes it a blocker.
-    pub fn stand(&mut self, mut finding: Finding) -> Result<(), Stop> {
+    pub fn add_finding(&mut self, mut finding: Finding) -> Result<(), Stop> {
         self.settings.policy.apply([&mut finding]);
         let is_open = finding.is_open();
-        self.account.standing.push(finding);
+        self.account.run_findings.push(finding);
         if is_open { Err(Stop::Blocked) } else { Ok(()) }
     }
 

@@ -55,9 +55,12 @@ fn check(run: &mut Run<'_>, all: &Store<Node>, names: &[Str]) -> Result<(), Stri
     match run.options.roll {
         // A plain drain may be the command's own doing, as in a shutdown hook, so only a roll stands back for a claim.
         None => turns::check(all, names, limit(all.len())),
-        Some(_) => {
-            run.claims.check(all, names, run.api.now()).and(turns::check_roll(all, names, names, limit(names.len())))
-        }
+        Some(_) => run.command_claims.check(all, names, run.api.now()).and(turns::check_roll(
+            all,
+            names,
+            names,
+            limit(names.len()),
+        )),
     }
 }
 
@@ -165,5 +168,5 @@ fn go_without(run: &mut Run<'_>, error: &ApiError) -> Result<(), Stop> {
     );
     run.ui.event(&Event::notice(format!("Warning: {message}")));
     let advice = Remedy::Advice("have get, create and update on leases granted, or name another with --lock".into());
-    run.stand(Finding::new(Code::Unchecked, Severity::Warning, message).or(advice))
+    run.add_finding(Finding::new(Code::Unchecked, Severity::Warning, message).or(advice))
 }

@@ -32,7 +32,7 @@ impl Drain {
         let is_evicted = matches!((&answer, &sent.request), (Answer::Evicted, _) | (Answer::Done, Request::Evict(_)));
         let is_denied = tracked.refused.as_ref().is_some_and(|refused| refused.in_a_row >= MOST_DENIALS);
         // On a node that dies regardless, no pod is given up on: it is still told to stop when it is due.
-        let is_dying = self.manner.deadline.is_some();
+        let is_dying = self.options.deadline.is_some();
         let (kind, message) = match (answer, &sent.request, tracked.phase.clone()) {
             (_, request, phase) if is_evicted => {
                 tracked.phase = match phase {
@@ -69,12 +69,12 @@ impl Drain {
                 tracked.phase = Phase::Released;
                 (EventKind::Released, "released; it serves until its replacement is ready".into())
             }
-            (_, Request::LeaveServices(_), Phase::OutOfService { until }) => {
+            (_, Request::LeaveServices(_), Phase::OutOfServices { until }) => {
                 return self.renewed_mark(inputs, pod, until);
             }
             (_, Request::LeaveServices(_), _) => {
                 let delay = inputs.settings.traffic_delay;
-                tracked.phase = Phase::OutOfService { until: after(inputs.now, delay) };
+                tracked.phase = Phase::OutOfServices { until: after(inputs.now, delay) };
                 (EventKind::LeftServices, format!("out of its Services; it stops in {}", span(delay)))
             }
             (_, Request::ReturnToServices, _) => {
@@ -94,7 +94,7 @@ impl Drain {
         if kind != EventKind::LeftServices {
             self.last_progress = inputs.now;
         }
-        self.hush_pdbs(inputs, pod);
+        self.await_pdb_status(inputs, pod);
     }
 
     fn handed_back(&mut self, inputs: Inputs<'_>, pod: &Pod, outcome: Outcome) {
@@ -112,7 +112,7 @@ impl Drain {
 
     fn refused(&mut self, inputs: Inputs<'_>, pod: &Pod, sent: Sent, refusal: Refusal) {
         if refusal.by == Refuser::Pdb {
-            self.hush_pdbs(inputs, pod);
+            self.await_pdb_status(inputs, pod);
         }
         let Some(tracked) = self.pods.get_mut(pod.uid()) else { return };
         let previous = tracked.refused.take();
@@ -139,7 +139,7 @@ impl Drain {
         }
         let may_be_marked = matches!(sent.request, Request::LeaveServices(_)) && refusal.by.is_unclear();
         let has_wasted_mark =
-            is_eviction && pod.is_out_of_service() && matches!(refusal.by, Refuser::Admission | Refuser::Pdb);
+            is_eviction && pod.is_out_of_services() && matches!(refusal.by, Refuser::Admission | Refuser::Pdb);
         let was_in_doubt = previous.is_some_and(|previous| previous.may_have_passed);
         // No refusal says anything of an earlier eviction that went unanswered. A fresh look does.
         let may_have_passed = was_in_doubt || (is_eviction && refusal.by.is_unclear());
@@ -147,14 +147,14 @@ impl Drain {
             tracked.wait = Some((Wait::NewPlan, inputs.now));
         }
         let was_due =
-            self.manner.deadline.is_some_and(|deadline| is_eviction && deadline.eviction(inputs, pod).is_some());
+            self.options.deadline.is_some_and(|deadline| is_eviction && deadline.eviction(inputs, pod).is_some());
         let (retry_at, versions) = (after(inputs.now, delay), sent.versions);
         tracked.refused = Some(Refused { refusal, in_a_row, retry_at, versions, may_have_passed, was_due });
         if tracked.is_failing() {
             tracked.refused.iter_mut().for_each(|refused| refused.may_have_passed = false);
         }
-        if may_be_marked && !matches!(tracked.phase, Phase::OutOfService { .. }) {
-            tracked.phase = Phase::OutOfService { until: after(inputs.now, inputs.settings.traffic_delay) };
+        if may_be_marked && !matches!(tracked.phase, Phase::OutOfServices { .. }) {
+            tracked.phase = Phase::OutOfServices { until: after(inputs.now, inputs.settings.traffic_delay) };
         }
         if tracked.phase == Phase::InPlace {
             tracked.reset(inputs);

@@ -100,7 +100,7 @@ pub fn trouble(inputs: Inputs<'_>, id: &WorkloadId) -> String {
     let unready = snapshot
         .members(id)
         .into_iter()
-        .filter(|pod| pod.is_live() && inputs.health(pod) != Health::Available && !pod.is_out_of_service());
+        .filter(|pod| pod.is_live() && inputs.health(pod) != Health::Available && !pod.is_out_of_services());
     let pods = unready.sorted_by_key(|pod| (pod.unschedulable().is_none(), pod.key())).map(|pod| describe(pod));
     let owners = snapshot.replica_sets.controlled_by(&id.uid).chain(snapshot.controller(id));
     let failure = owners.filter_map(|owner| owner.replica_failure()).take(1).map(str::to_owned);

@@ -39,7 +39,7 @@ impl Deadline {
 
 impl Pass<'_> {
     pub(super) fn due_eviction(&self, pod: &Tracked) -> Option<Eviction> {
-        self.drain.manner.deadline.filter(|_| pod.plan.role.is_work())?.eviction(self.inputs, pod.pod())
+        self.drain.options.deadline.filter(|_| pod.plan.role.is_work())?.eviction(self.inputs, pod.pod())
     }
 
     pub(super) fn is_due(&self, pod: &Tracked) -> bool {
@@ -49,16 +49,16 @@ impl Pass<'_> {
     /// Its siblings will soon be judged by their PDB's status alone, which would not show a mark made now.
     pub(super) fn is_almost_due(&self, pod: &Tracked) -> bool {
         let soon = Inputs { now: after(self.inputs.now, PDB_STATUS_LAG), ..self.inputs };
-        self.drain.manner.deadline.is_some_and(|deadline| deadline.eviction(soon, pod.pod()).is_some())
+        self.drain.options.deadline.is_some_and(|deadline| deadline.eviction(soon, pod.pod()).is_some())
     }
 
     pub(super) fn when_due(&self, pod: &Tracked, next: &Next) -> Decision {
-        let deletes = self.drain.manner.deadline.is_some_and(|deadline| deadline.deletes);
+        let deletes = self.drain.options.deadline.is_some_and(|deadline| deadline.deletes);
         match () {
             // It gets one try: the pod is lost either way.
             () if pod.lacks_manifest() && pod.refused.is_none() => Decision::Send(Request::SaveManifest),
             // The server would take the mark for a reason not to ask its PDB.
-            () if pod.pod().is_out_of_service()
+            () if pod.pod().is_out_of_services()
                 && !deletes
                 && (*next != Next::Go(Move::Evict) || pod.was_refused()) =>
             {

@@ -116,7 +116,7 @@ impl Tracked {
 
     /// After a request was refused or undone.
     pub(super) fn reset(&mut self, inputs: Inputs<'_>) {
-        if matches!(self.phase, Phase::OutOfService { .. }) && !self.pod().is_out_of_service() {
+        if matches!(self.phase, Phase::OutOfServices { .. }) && !self.pod().is_out_of_services() {
             self.phase = Phase::InPlace;
         }
         self.follow_phase(inputs);
@@ -182,8 +182,8 @@ impl<'a> Pass<'a> {
             }
             (Phase::Ended(_), _) => Gone,
             (Phase::Stopping { .. }, _) | (_, Some(Request::Evict(_))) => Stopping,
-            (Phase::OutOfService { .. }, _) | (_, Some(Request::LeaveServices(_))) => OutOfService,
-            _ if pod.may_be_evicted() => OutOfService,
+            (Phase::OutOfServices { .. }, _) | (_, Some(Request::LeaveServices(_))) => OutOfServices,
+            _ if pod.may_be_evicted() => OutOfServices,
             (Phase::Released, _) if self.replacements(pod).is_ok() => Replaced,
             (Phase::Released | Phase::HandingBack(_), _) | (_, Some(Request::Release(..))) => Released,
             (Phase::InPlace, _) => InPlace,
@@ -201,7 +201,7 @@ impl<'a> Pass<'a> {
             (Phase::Stopping { evicted }, _) => return self.await_stop(pod, *evicted),
             (Phase::HandingBack(_), _) => self.unless_refused(pod, Request::HandBack),
             (_, next) if self.is_due(pod) => self.when_due(pod, &next),
-            (Phase::OutOfService { until }, next) => self.while_out_of_service(pod, *until, &next),
+            (Phase::OutOfServices { until }, next) => self.while_out_of_services(pod, *until, &next),
             (_, next) => self.obstacle(pod).unwrap_or_else(|| self.follow_ledger(pod, next)),
         };
         let is_recorded = self.drain.nodes.get(pod.pod().node()).is_none_or(|node| node.is_recorded());
@@ -224,7 +224,7 @@ impl<'a> Pass<'a> {
 
     /// A pod that has to wait does so in service.
     pub(super) fn turn_back(&self, pod: &Tracked, wait: Wait) -> Decision {
-        match pod.pod().is_out_of_service() {
+        match pod.pod().is_out_of_services() {
             true => Decision::Send(Request::ReturnToServices),
             false => Decision::Wait(wait),
         }
@@ -330,7 +330,7 @@ impl<'a> Pass<'a> {
         };
         match self.replacements(pod) {
             // A replacement that has started is never undone on a node that dies regardless.
-            _ if self.drain.manner.deadline.is_some() => Decision::Wait(waiting),
+            _ if self.drain.options.deadline.is_some() => Decision::Wait(waiting),
             _ if self.drain.pods.values().any(has_returned) && can_undo() => {
                 Decision::GiveUp(Outcome::Left(Stay::Returned.to_string()))
             }

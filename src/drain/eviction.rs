@@ -10,7 +10,7 @@ use super::tracked::{Refused, Tracked, Wait};
 use super::{Drain, Eviction, Request, after};
 use crate::plan::Inputs;
 use crate::plan::ledger::{PdbRef, Reason};
-use crate::plan::operators::{self, Keeper};
+use crate::plan::operators::{self, PdbOpener};
 use crate::snapshot::{Key, Node, Pdb, Pod};
 
 /// A watched PDB tells when it opens, so this is only a safety net.
@@ -48,7 +48,7 @@ impl Drain {
     }
 
     /// The watch will tell when these open, so there is no need to ask.
-    pub(super) fn hush_pdbs(&mut self, inputs: Inputs<'_>, pod: &Pod) {
+    pub(super) fn await_pdb_status(&mut self, inputs: Inputs<'_>, pod: &Pod) {
         for pdb in binding_pdbs(inputs, pod) {
             self.pdbs.entry(pdb.metadata.key()).or_default().quiet_until = after(inputs.now, SLOW_RETRY);
         }
@@ -63,7 +63,7 @@ impl Pass<'_> {
         }
         let claims = inputs.snapshot.claims_of(own).filter(|claim| pod.plan.moves() && !claim.metadata.is_deleting());
         let lenient =
-            binding_pdbs(inputs, own).into_iter().filter(|pdb| own.is_out_of_service() && pdb.always_allows_unready());
+            binding_pdbs(inputs, own).into_iter().filter(|pdb| own.is_out_of_services() && pdb.always_allows_unready());
         Eviction {
             by_deletion: inputs.settings.disable_eviction,
             grace_seconds: inputs.settings.grace_seconds,
@@ -75,7 +75,7 @@ impl Pass<'_> {
 
     pub(super) fn evict(&self, pod: &Tracked) -> Decision {
         let eviction = self.eviction(pod);
-        match eviction.by_deletion || pod.pod().is_out_of_service() {
+        match eviction.by_deletion || pod.pod().is_out_of_services() {
             true => self.unless_refused(pod, Request::Evict(eviction)),
             false => self.ask_pdbs(pod, Request::Evict(eviction)),
         }
@@ -115,8 +115,9 @@ impl Pass<'_> {
 
     pub(super) fn wait_for(&self, pod: &Tracked, reason: Reason) -> Wait {
         let is_draining = |node: &Node| self.drain.names.contains(node.name());
-        let has_operator =
-            |pdb| matches!(operators::keeper(self.inputs.snapshot, pdb, pod.pod(), is_draining), Keeper::Operator(_));
+        let has_operator = |pdb| {
+            matches!(operators::opener(self.inputs.snapshot, pdb, pod.pod(), is_draining), PdbOpener::Operator(_))
+        };
         match &reason {
             Reason::Pdb(PdbRef(pdb)) if pod.plan.waives_pdb && has_operator(pdb) => Wait::Operator(reason),
             _ => Wait::Ledger(reason),

@@ -112,7 +112,7 @@ impl Drain {
                 format!("{}; its operator should open it", explain(inputs, tracked, reason))
             }
             Some(Wait::LoadBalancers) => "waits for the load balancers".into(),
-            Some(Wait::Proxies) if tracked.pod().is_out_of_service() => {
+            Some(Wait::Proxies) if tracked.pod().is_out_of_services() => {
                 "out of its Services, until the proxies know".into()
             }
             Some(Wait::Proxies) => "waits for the proxies to learn of the last replacement".into(),

@@ -14,7 +14,7 @@ use crate::stored::Record;
 impl Drain {
     /// The plan for the nodes in hand together with these.
     pub fn plan_with(&self, inputs: Inputs<'_>, more: &[Str]) -> Plan {
-        Planner::new(inputs).knowing(&self.sizes).plan(&self.names.iter().chain(more).cloned().collect_vec())
+        Planner::new(inputs).knowing(&self.sizes).plan(&self.nodes.keys().chain(more).cloned().collect_vec())
     }
 
     /// Takes in the nodes that the plan adds. It must be for those in hand too. Returns the new ones,
@@ -37,7 +37,7 @@ impl Drain {
 
     /// Lets go of a node. Returns the workloads that cannot be whole until it is back, and the pods that each had.
     pub fn remove(&mut self, name: &Str) -> Vec<(WorkloadId, u32)> {
-        let recorded = self.nodes.remove(name).into_iter().flat_map(|node| node.wanted.replacements);
+        let recorded = self.nodes.shift_remove(name).into_iter().flat_map(|node| node.wanted.replacements);
         self.names.remove(name);
         self.outstanding.retain(|(item, _)| item.node != name);
         let pods = self.pods.extract_if(.., |_, pod| pod.pod().node() == name).map(|(_, pod)| pod).collect_vec();
@@ -61,13 +61,13 @@ impl Drain {
     /// Plans again for pods that came after the plan, or that it no longer holds for.
     /// Returns whether some need a fresh look first.
     pub(super) fn take_in(&mut self, inputs: Inputs<'_>, consistency: Consistency) -> bool {
-        let mut has_strangers = false;
-        for node in self.names.iter().filter_map(|name| inputs.snapshot.nodes.named(name)) {
+        let mut has_late_pods = false;
+        for node in inputs.snapshot.nodes.all_named(&self.names) {
             let late = inputs.snapshot.pods.on_node(node.name()).filter(|pod| !self.pods.contains_key(pod.uid()));
             for pod in late.collect_vec() {
                 let entry = PodPlan::new(inputs, pod, Record::in_force(node).as_ref());
                 match entry.role.is_work() || entry.stops_with_node() {
-                    true => has_strangers = true,
+                    true => has_late_pods = true,
                     false => drop(self.pods.insert(pod.uid().clone(), Tracked::new(&entry))),
                 }
             }
@@ -75,9 +75,9 @@ impl Drain {
         let is_in_doubt =
             |pod: &Tracked| pod.is_open() && (pod.plan.objection.is_some() || pod.wait() == Some(&Wait::NewPlan));
         if consistency == Consistency::Watched {
-            return has_strangers;
+            return has_late_pods;
         }
-        if has_strangers || consistency == Consistency::AfterPause || self.pods.values().any(is_in_doubt) {
+        if has_late_pods || consistency == Consistency::AfterPause || self.pods.values().any(is_in_doubt) {
             self.follow(inputs, &self.plan_with(inputs, &[]));
         }
         false
@@ -100,7 +100,7 @@ impl Drain {
         // The new plan's rounds come after those that have been taken.
         let taken =
             self.pods.values().filter(|pod| pod.began.is_some()).filter_map(|pod| pod.plan.step).max().unwrap_or(0);
-        let (mut replanned, mut strangers) = (HashSet::new(), Vec::new());
+        let (mut replanned, mut late_pods) = (HashSet::new(), Vec::new());
         for entry in &plan.pods {
             let uid = entry.pod.uid();
             let tracked = self.pods.get(uid);
@@ -124,7 +124,7 @@ impl Drain {
                         Some(tracked) => tracked.plan = PodPlan { step, ..entry.clone() },
                         None => {
                             self.pods.insert(uid.clone(), Tracked::new(&PodPlan { step, ..entry.clone() }));
-                            strangers.push(entry);
+                            late_pods.push(entry);
                         }
                     }
                     if let Some(baseline) =
@@ -146,7 +146,7 @@ impl Drain {
             }
         }
         self.expect_returns(inputs, plan);
-        strangers.into_iter().for_each(|entry| self.greet(entry));
+        late_pods.into_iter().for_each(|entry| self.note_late_pod(entry));
         let is_replanned = |finding: &crate::plan::Finding| match &finding.pod {
             Some(pod) => replanned.contains(&pod.uid),
             None => finding.node.as_ref().is_some_and(|node| self.names.contains(node)),
@@ -157,7 +157,7 @@ impl Drain {
         self.update_records(inputs);
     }
 
-    fn greet(&mut self, entry: &PodPlan) {
+    fn note_late_pod(&mut self, entry: &PodPlan) {
         let (node, workload) = (entry.pod.node(), &entry.workload);
         if entry.role == Role::Stay(Stay::Returned) {
             self.events.push(Outcome::Left(Stay::Returned.to_string()).event(&entry.pod));

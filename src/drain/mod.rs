@@ -23,6 +23,7 @@ pub mod verify;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 use jiff::Timestamp;
 
@@ -66,7 +67,7 @@ pub enum Ending {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Manner {
+pub struct DrainOptions {
     pub wait_ready: bool,
     /// Each node ends by itself, as in a roll. Otherwise they end together.
     pub ends_singly: bool,
@@ -77,9 +78,10 @@ pub struct Manner {
 
 #[derive(Default)]
 pub struct Drain {
-    pub manner: Manner,
+    pub options: DrainOptions,
     names: BTreeSet<Str>,
-    nodes: BTreeMap<Str, NodeState>,
+    /// In the order in which they came. Where they share a workload, a later node's pods wait for an earlier one's.
+    nodes: IndexMap<Str, NodeState>,
     pods: BTreeMap<Str, Tracked>,
     baselines: BTreeMap<WorkloadId, Baseline>,
     /// How many pods the workloads of nodes that have ended had.
@@ -100,8 +102,8 @@ fn after(now: Timestamp, delay: Duration) -> Timestamp {
 }
 
 impl Drain {
-    pub fn new(manner: Manner) -> Self {
-        Self { manner, ..Self::default() }
+    pub fn new(options: DrainOptions) -> Self {
+        Self { options, ..Self::default() }
     }
 
     pub fn step(&mut self, inputs: Inputs<'_>, consistency: Consistency) -> Step {
@@ -109,7 +111,7 @@ impl Drain {
             return Step { ended: vec![(name, Ending::Uncordoned)], ..Step::default() };
         }
         let is_watch_silent = self.observe_pods(inputs, consistency);
-        let has_strangers = self.take_in(inputs, consistency);
+        let has_late_pods = self.take_in(inputs, consistency);
         self.find_successors(inputs);
         let census = Census::new(inputs);
         let mut commands = self.decide(&census, consistency);
@@ -127,7 +129,7 @@ impl Drain {
         let is_in_doubt = self.pods.values().any(|pod| pod.wait() == Some(&Wait::NewPlan));
         match consistency {
             Consistency::Watched => {
-                let wants_fresh_look = !ended.is_empty() || has_strangers || is_watch_silent || is_in_doubt;
+                let wants_fresh_look = !ended.is_empty() || has_late_pods || is_watch_silent || is_in_doubt;
                 Step { commands, wants_fresh_look, ended: Vec::new() }
             }
             Consistency::Fresh | Consistency::AfterPause => Step { commands, wants_fresh_look: false, ended },
@@ -136,7 +138,7 @@ impl Drain {
 
     fn settled_nodes(&self, now: Timestamp) -> Vec<(Str, Ending)> {
         let mut busy: HashSet<_> = self.outstanding.iter().map(|(item, _)| &item.node).collect();
-        let (mut stuck, may_yet_go) = (HashSet::new(), self.manner.expects_relief || self.manner.deadline.is_some());
+        let (mut stuck, may_yet_go) = (HashSet::new(), self.options.expects_relief || self.options.deadline.is_some());
         for pod in self.pods.values() {
             match pod.outcome() {
                 Some(outcome) if outcome.is_success() => {}
@@ -149,7 +151,7 @@ impl Drain {
             |(name, node): &(&Str, &NodeState)| !busy.contains(name) && now >= node.not_before && !self.is_requeueing();
         let ending = |name| if stuck.contains(name) { Ending::Stuck } else { Ending::Drained };
         let settled = self.nodes.iter().filter(is_settled).map(|(name, _)| (name.clone(), ending(name))).collect_vec();
-        if self.manner.ends_singly || settled.len() == self.nodes.len() { settled } else { Vec::new() }
+        if self.options.ends_singly || settled.len() == self.nodes.len() { settled } else { Vec::new() }
     }
 
     fn awaited_replacements(&self, census: &Census<'_>) -> Vec<Outstanding> {
@@ -157,7 +159,7 @@ impl Drain {
         let taken_down = self.pods.values().filter(is_down).into_group_map_by(|pod| &pod.plan.workload);
         // A node that ends by itself does not wait for the pods that other nodes lost after its own.
         let later = |node: &Str, id: &WorkloadId| {
-            let pods = taken_down.get(id).filter(|_| self.manner.ends_singly).map_or(&[][..], Vec::as_slice);
+            let pods = taken_down.get(id).filter(|_| self.options.ends_singly).map_or(&[][..], Vec::as_slice);
             let own_last = pods.iter().filter(|pod| pod.pod().node() == node).filter_map(|pod| pod.began).max();
             pods.iter().filter(|pod| own_last.is_some() && pod.began > own_last).count() as u32
         };
@@ -176,7 +178,7 @@ impl Drain {
 
     fn observe_outstanding(&mut self, inputs: Inputs<'_>, replacements: Vec<Outstanding>) {
         let mut current = completion::volumes(inputs, &self.records());
-        if self.manner.wait_ready {
+        if self.options.wait_ready {
             // The drain of a node has failed for a workload with a blocked pod there, and waiting would not change that.
             let blocked = || self.pods.values().filter(|pod| pod.is_blocked());
             let stuck: HashSet<_> = blocked().map(|pod| (pod.pod().node(), &pod.plan.workload)).collect();
@@ -201,7 +203,7 @@ impl Drain {
     }
 
     pub fn names(&self) -> Vec<Str> {
-        self.names.iter().cloned().collect()
+        self.nodes.keys().cloned().collect()
     }
 
     pub fn sizes(&self) -> &HashMap<WorkloadId, u32> {
@@ -232,7 +234,7 @@ impl Drain {
                 && (pod.began.is_some()
                     || pod.refused.is_some()
                     || pod.pod().is_released()
-                    || pod.pod().is_out_of_service())
+                    || pod.pod().is_out_of_services())
         })
     }
 }

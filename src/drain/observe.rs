@@ -129,9 +129,9 @@ impl Tracked {
             _ if self.sent.is_some() => return,
             Phase::HandingBack(_) if pod.is_released() => return,
             // Where the kubelet has lifted the mark, it is put back.
-            Phase::OutOfService { .. } if pod.is_healthy() => return,
-            _ if pod.is_out_of_service() => {
-                Phase::OutOfService { until: after(inputs.now, inputs.settings.traffic_delay) }
+            Phase::OutOfServices { .. } if pod.is_healthy() => return,
+            _ if pod.is_out_of_services() => {
+                Phase::OutOfServices { until: after(inputs.now, inputs.settings.traffic_delay) }
             }
             _ if pod.is_released() && self.plan.moves() => Phase::Released,
             _ => Phase::InPlace,

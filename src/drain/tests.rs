@@ -19,7 +19,7 @@ fn inputs<'a>(cluster: &'a Cluster, settings: &'a Settings) -> Inputs<'a> {
 }
 
 fn start(inputs: Inputs<'_>, nodes: &[Str]) -> Drain {
-    let mut drain = Drain::new(Manner { wait_ready: true, ..Manner::default() });
+    let mut drain = Drain::new(DrainOptions { wait_ready: true, ..DrainOptions::default() });
     drain.adopt(inputs, &Planner::new(inputs).plan(nodes));
     drain
 }

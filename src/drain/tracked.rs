@@ -50,7 +50,7 @@ pub(super) enum Phase {
     /// Its surge is being undone, after which it ends like this.
     HandingBack(Outcome),
     /// Until the proxies have had their time.
-    OutOfService {
+    OutOfServices {
         until: Timestamp,
     },
     /// With when the server accepted our eviction, if it was ours.

@@ -18,9 +18,9 @@ const LONGEST_RENEWED_DELAY: Duration = Duration::from_secs(5);
 const MOST_WASTED_MARKS: u32 = 3;
 
 impl Pass<'_> {
-    pub(super) fn while_out_of_service(&self, pod: &Tracked, until: Timestamp, next: &Next) -> Decision {
+    pub(super) fn while_out_of_services(&self, pod: &Tracked, until: Timestamp, next: &Next) -> Decision {
         let may_go = *next == Next::Go(Move::Evict) && !pod.was_refused() && self.obstacle(pod).is_none();
-        match (may_go, pod.pod().is_out_of_service()) {
+        match (may_go, pod.pod().is_out_of_services()) {
             (false, true) => Decision::Send(Request::ReturnToServices),
             (true, false) if pod.unmarkable.is_none() => self.unless_refused(pod, Request::LeaveServices(None)),
             (_, false) => self.reset_if_sure(),
@@ -46,7 +46,7 @@ impl Drain {
     pub(super) fn renewed_mark(&mut self, inputs: Inputs<'_>, pod: &Pod, until: Timestamp) {
         let Some(tracked) = self.pods.get_mut(pod.uid()) else { return };
         let renewed = after(inputs.now, inputs.settings.traffic_delay.min(LONGEST_RENEWED_DELAY));
-        (tracked.phase, tracked.refused) = (Phase::OutOfService { until: until.max(renewed) }, None);
+        (tracked.phase, tracked.refused) = (Phase::OutOfServices { until: until.max(renewed) }, None);
         if renewed > until {
             self.wasted_mark(inputs, pod, "something keeps setting it Ready again");
         }

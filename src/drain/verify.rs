@@ -19,7 +19,7 @@ pub fn check(inputs: Inputs<'_>, names: &[Str]) -> (Plan, Vec<PodResult>, Vec<Wa
         subject,
         ..Waiting::of_run(reason, Duration::ZERO)
     };
-    for node in names.iter().filter_map(|name| inputs.snapshot.nodes.named(name)) {
+    for node in inputs.snapshot.nodes.all_named(names) {
         let record = Record::in_force(node);
         if !node.spec.unschedulable {
             faults.push(fault(node.name(), None, "it is not cordoned".into()));
@@ -36,7 +36,7 @@ pub fn check(inputs: Inputs<'_>, names: &[Str]) -> (Plan, Vec<PodResult>, Vec<Wa
     let records: Vec<_> = records.iter().map(|(node, record)| (*node, record)).collect();
     let census = Census::new(inputs);
     // Another drain's mark is on a pod that is well.
-    let is_marked = |pod: &Pod| pod.is_out_of_service() && !inputs.is_out_of_reach(pod);
+    let is_marked = |pod: &Pod| pod.is_out_of_services() && !inputs.is_out_of_reach(pod);
     let health = |pod: &Pod| if is_marked(pod) { Health::Available } else { census.counts_as(pod) };
     let outstanding =
         [completion::volumes(inputs, &records), completion::replacements(inputs, &records, health, |_, _| 0)].concat();

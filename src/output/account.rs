@@ -48,7 +48,7 @@ pub struct Account {
     /// Commands to paste, and what each does.
     pub next: Vec<(String, &'static str)>,
     /// Findings about the run itself, which no new plan replaces.
-    pub standing: Vec<Finding>,
+    pub run_findings: Vec<Finding>,
 }
 
 impl Account {
@@ -102,7 +102,8 @@ impl Account {
     /// The findings, worst first. On a single node every workload lacks capacity, which is one fact.
     pub fn findings(&self) -> Vec<Cow<'_, Finding>> {
         let is_general = |finding: &&Finding| self.plan.is_single_node && finding.code == Code::NoCapacity;
-        let (general, own): (Vec<_>, Vec<_>) = self.plan.findings.iter().chain(&self.standing).partition(is_general);
+        let (general, own): (Vec<_>, Vec<_>) =
+            self.plan.findings.iter().chain(&self.run_findings).partition(is_general);
         let groups = general.into_iter().into_group_map_by(|finding| (finding.severity, finding.allowed));
         let general = groups.into_values().filter_map(|group| {
             let workloads = some_of(group.iter().flat_map(|finding| &finding.pod).map(|pod| &pod.workload).unique(), 6);
@@ -123,7 +124,7 @@ impl Account {
 
     /// For each node, its outcome where it has one, and otherwise what its plan says.
     pub fn verdicts(&self, overall: Verdict) -> BTreeMap<&Str, Verdict> {
-        let open = self.plan.findings.iter().chain(&self.standing).filter(|finding| finding.is_open());
+        let open = self.plan.findings.iter().chain(&self.run_findings).filter(|finding| finding.is_open());
         let blocked: HashSet<_> = open.map(|finding| finding.node.as_ref()).collect();
         let verdict = |name| match self.nodes.get(name) {
             Some(account) => account.verdict,

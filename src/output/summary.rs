@@ -71,7 +71,7 @@ pub fn headline(account: &Account, options: &Options, verdict: Verdict) -> Strin
     let remain = account.results.iter().any(|result| !result.entry.role.is_routine() && !has_gone(result));
     let but = if remain { ", apart from the pods above" } else { "" };
     let problem = account.problem.as_deref().unwrap_or_default().trim_end_matches('.');
-    let open = || account.plan.findings.iter().chain(&account.standing).filter(|finding| finding.is_open());
+    let open = || account.plan.findings.iter().chain(&account.run_findings).filter(|finding| finding.is_open());
     let codes = || without_covered_scratch(open()).iter().map(|finding| finding.code).unique().join(", ");
     let in_vain = account.plan.findings.iter().filter(|it| it.consent == Consent::WaitsInVain && !it.is_foregone);
     let in_vain = in_vain.flat_map(|finding| &finding.pod);

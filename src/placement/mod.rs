@@ -61,6 +61,15 @@ pub struct Request<'a> {
     pub incoming_pods: Vec<&'a Pod>,
     /// They leave with no replacement.
     pub vanishing: Vec<&'a Pod>,
+    pub holds: Holds,
+}
+
+/// Whether to work out [`Turn::holds_from`]. On a full cluster that costs more than the places do.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Holds {
+    #[default]
+    Wanted,
+    Skipped,
 }
 
 #[derive(Clone, Debug)]
@@ -118,7 +127,7 @@ impl<'a> Scheduler<'a> {
 
     /// One answer for each incoming pod, in order.
     pub fn place(&self, request: &Request<'a>) -> Vec<Forecast> {
-        search::place(&Scene::new(&self.cluster, request), &self.pending, &self.incoming(request))
+        search::place(&Scene::new(&self.cluster, request), &self.pending, &self.incoming(request), request.holds)
     }
 
     /// The first `under_way` incoming pods have been set going. Answers for the others, in order.
@@ -130,6 +139,16 @@ impl<'a> Scheduler<'a> {
     /// The requested share of the CPU or the memory of the other nodes in service, whichever is higher,
     /// once they have taken over the pods of these. `None` where not every node's pods are known.
     pub fn utilisation_without(&self, out: &HashSet<&str>) -> Option<f64> {
+        self.totals_without(out).and_then(|(requested, allocatable)| requested.share_of(&allocatable))
+    }
+
+    /// Whether the totals alone show that the other nodes cannot take over the pods of these.
+    pub fn overflows_without(&self, out: &HashSet<&str>) -> bool {
+        self.totals_without(out).is_some_and(|(requested, allocatable)| requested.exceeds(&allocatable))
+    }
+
+    /// What would be requested, and what is allocatable.
+    fn totals_without(&self, out: &HashSet<&str>) -> Option<(Amounts, Amounts)> {
         let (mut allocatable, mut requested) = (Amounts::default(), Amounts::default());
         for info in &self.cluster.nodes {
             info.is_covered.then_some(())?;
@@ -142,7 +161,7 @@ impl<'a> Scheduler<'a> {
                 allocatable.add(&info.allocatable);
             }
         }
-        requested.share_of(&allocatable)
+        Some((requested, allocatable))
     }
 
     /// The node whose failure would cost the most capacity, of those in service apart from these.

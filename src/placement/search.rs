@@ -16,13 +16,15 @@ use super::exclusions::Exclusions;
 use super::filters::Filters;
 use super::filters::survey::QUICK_LOOK;
 use super::incoming_pod::IncomingPod;
-use super::{Forecast, Placement, Turn};
+use super::{Forecast, Holds, Placement, Turn};
 
 /// The fewest uncovered nodes to ask for at once.
 const FIRST_BATCH: usize = 8;
 /// How many nodes to look at when asking whether another attempt could help.
 const RETRY_SAMPLE: usize = 100;
 const RETRIES: usize = 4;
+/// Where more pods than this are stranded in one order after another, the order is not the cause.
+const FEW_STRANDED: usize = 8;
 /// How many of a large cluster's nodes to choose among.
 const CHOICES: usize = 4;
 /// The most pods that may overtake one that is not sure of a place.
@@ -43,6 +45,7 @@ pub fn place<'c, 'a>(
     scene: &'c Scene<'c, 'a>,
     pending: &'c [IncomingPod<'a>],
     pods: &'c [IncomingPod<'a>],
+    holds: Holds,
 ) -> Vec<Forecast> {
     let start = with_pending(scene, pending);
     let fewest_places_first = |&index: &usize| {
@@ -51,7 +54,7 @@ pub fn place<'c, 'a>(
         (!pod.is_pinned(), places, Reverse(pod.priority()), Reverse(pod.load.requested.size()))
     };
     let mut order: Vec<_> = (0..pods.len()).sorted_by_cached_key(fewest_places_first).collect();
-    let first = Attempt::new(with_pending(scene, pending), pods, &order, Turns::Wanted);
+    let first = Attempt::new(with_pending(scene, pending), pods, &order, holds);
     let (mut crowded_out, mut fewest_losses, mut better_order) =
         (first.crowded_out(&start, pods), first.losses(pods), None);
     for _ in 0..RETRIES {
@@ -59,22 +62,15 @@ pub fn place<'c, 'a>(
             break;
         }
         order.sort_by_key(|index| (!pods[*index].is_pinned(), !crowded_out.contains(index)));
-        let attempt = Attempt::new(with_pending(scene, pending), pods, &order, Turns::Skipped);
+        let attempt = Attempt::new(with_pending(scene, pending), pods, &order, Holds::Skipped);
         crowded_out = attempt.crowded_out(&start, pods);
         if attempt.losses(pods) < fewest_losses {
             (fewest_losses, better_order) = (attempt.losses(pods), Some(order.clone()));
+        } else if fewest_losses.len() > FEW_STRANDED {
+            break;
         }
     }
-    better_order
-        .map_or(first, |order| Attempt::new(with_pending(scene, pending), pods, &order, Turns::Wanted))
-        .conclude(pods)
-}
-
-/// On a full cluster the turns cost more than the places, and only those of the best attempt are used.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Turns {
-    Wanted,
-    Skipped,
+    better_order.map_or(first, |order| Attempt::new(with_pending(scene, pending), pods, &order, holds)).conclude(pods)
 }
 
 struct Attempt<'c, 'a> {
@@ -84,7 +80,7 @@ struct Attempt<'c, 'a> {
 }
 
 impl<'c, 'a> Attempt<'c, 'a> {
-    fn new(mut state: CycleState<'c, 'a>, pods: &'c [IncomingPod<'a>], order: &[usize], turns: Turns) -> Self {
+    fn new(mut state: CycleState<'c, 'a>, pods: &'c [IncomingPod<'a>], order: &[usize], holds: Holds) -> Self {
         let (scene, mut answers) = (state.scene, vec![None; pods.len()]);
         let mut after = vec![Rivals::default(); order.len()];
         for position in (1..order.len()).rev() {
@@ -95,7 +91,7 @@ impl<'c, 'a> Attempt<'c, 'a> {
         order.iter().enumerate().for_each(|(position, &index)| positions[index] = position);
         let mut assume = |index: usize, position: usize| {
             let Some((node, placement)) = choose(&state, &pods[index]) else { return false };
-            let turn = (turns == Turns::Wanted && matches!(placement, Placement::Fits { .. })).then(|| {
+            let turn = matches!(placement, Placement::Fits { .. }).then(|| {
                 let later = order[position + 1..].iter().map(|&other| &pods[other]);
                 // Siblings can swap places, so one that keeps another off a node takes nothing from it.
                 let excluding = || {
@@ -105,7 +101,9 @@ impl<'c, 'a> Attempt<'c, 'a> {
                         .filter_map(|other| Some((positions[other].checked_sub(position + 1)?, &pods[other])))
                         .collect()
                 };
-                let lead = lead(&state, &pods[index], later, excluding, &after[position]);
+                let lead = (holds == Holds::Wanted)
+                    .then(|| lead(&state, &pods[index], later, excluding, &after[position]))
+                    .flatten();
                 Turn { position, holds_from: lead.map(|lead| position + 1 + lead) }
             });
             state.assume(&pods[index], node);

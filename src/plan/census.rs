@@ -121,11 +121,12 @@ impl<'a> Census<'a> {
 
     /// How the pod is counted. One on a drained node may be switched off at any moment.
     pub fn counts_as(&self, pod: &Pod) -> Health {
-        if pod.is_live() && self.drained.contains(pod.node().as_str()) {
-            Health::Failing
-        } else {
-            self.inputs.health(pod)
-        }
+        if self.is_left(pod) { Health::Failing } else { self.inputs.health(pod) }
+    }
+
+    /// Whether it still runs on a node that some run has taken out of service.
+    pub fn is_left(&self, pod: &Pod) -> bool {
+        pod.is_live() && self.drained.contains(pod.node().as_str())
     }
 
     /// Its released pods count too.

@@ -14,7 +14,7 @@ pub struct Disruptions {
     pub healthy: u32,
     pub desired: u32,
     pub expected: u32,
-    /// Ready pods that the server has charged to it for an eviction that did not happen.
+    /// Ready pods that the server has charged to it for an eviction that is under way, or was cut off.
     pub charged: Vec<Str>,
     /// Why the controller cannot work it out, in which case it allows no disruption.
     pub failure: Option<String>,

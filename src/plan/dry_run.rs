@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::ledger::rehearsal::{Rehearsal, rehearse};
 use super::ledger::{PdbRef, Reason};
-use super::operators::Keeper;
+use super::operators::PdbOpener;
 use super::rules::{availability, pdbs};
 use super::{Action, Census, Code, Finding, Plan, Planner, PodPlan, Replacement, Stranded, operators, traffic};
 use crate::snapshot::{Str, WorkloadId};
@@ -49,10 +49,10 @@ fn report_pdbs(
     for obstacle in &rehearsal.obstacles {
         let (Reason::Pdb(PdbRef(pdb)), entry) = (&obstacle.reason, &mut plan.pods[obstacle.pod]) else { continue };
         if !std::mem::replace(&mut entry.waives_pdb, true) {
-            let keeper = pdbs::keeper(inputs, draining, pdb, entry, obstacle);
-            let has_operator = matches!(keeper, Keeper::Operator(_));
+            let opener = pdbs::opener(inputs, draining, pdb, entry, obstacle);
+            let has_operator = matches!(opener, PdbOpener::Operator(_));
             if has_operator { &mut with_operator } else { &mut held }.insert(entry.workload.clone());
-            plan.findings.push(pdbs::refusal(census, draining, pdb, entry, obstacle, keeper));
+            plan.findings.push(pdbs::refusal(census, draining, pdb, entry, obstacle, opener));
         }
     }
     (held, with_operator)

@@ -11,7 +11,7 @@ use crate::stored::Record;
 
 /// Who makes a PDB let one pod go.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Keeper {
+pub enum PdbOpener {
     /// With why not, where the user might expect that somebody will.
     Nobody(Option<String>),
     Operator(Operator),
@@ -25,13 +25,13 @@ pub struct Operator {
     pub awaits_a_loss: bool,
 }
 
-pub fn keeper(snapshot: &Snapshot, pdb: &Pdb, pod: &Pod, is_draining: impl Fn(&Node) -> bool) -> Keeper {
+pub fn opener(snapshot: &Snapshot, pdb: &Pdb, pod: &Pod, is_draining: impl Fn(&Node) -> bool) -> PdbOpener {
     let (on_drain, expectation) = match (projects::on_drain(pdb, pod), pod.metadata.controller()) {
         (Some((row, on_drain)), _) => (on_drain, format!("{}: {}", row.project, row.reason)),
         (None, Some(owner)) if owner.is_custom() => {
             (OnDrain::Opens, format!("The operator of {} {} is expected to open it.", owner.kind, owner.name))
         }
-        (None, _) => return Keeper::Nobody(None),
+        (None, _) => return PdbOpener::Nobody(None),
     };
     let members = Members { snapshot, pods: snapshot.selected_by(pdb), is_draining: &is_draining };
     let objection = match on_drain {
@@ -43,8 +43,8 @@ pub fn keeper(snapshot: &Snapshot, pdb: &Pdb, pod: &Pod, is_draining: impl Fn(&N
         _ => (!members.are_whole(pdb)).then_some(NOT_WHOLE),
     };
     match objection {
-        Some(objection) => Keeper::Nobody(Some(objection.to_owned())),
-        None => Keeper::Operator(Operator { expectation, awaits_a_loss: on_drain == OnDrain::OpensForOneNode }),
+        Some(objection) => PdbOpener::Nobody(Some(objection.to_owned())),
+        None => PdbOpener::Operator(Operator { expectation, awaits_a_loss: on_drain == OnDrain::OpensForOneNode }),
     }
 }
 

@@ -63,7 +63,7 @@ struct Trace<'a> {
 impl Overview {
     /// Of these nodes. The lock is left for the caller to fill in.
     pub fn of(snapshot: &Snapshot, names: &[Str], now: Timestamp) -> Self {
-        let nodes = names.iter().filter_map(|name| snapshot.nodes.named(name)).collect_vec();
+        let nodes = snapshot.nodes.all_named(names).collect_vec();
         let those =
             |test: fn(&Node) -> bool| nodes.iter().filter(|node| test(node)).map(|node| node.name().clone()).collect();
         let out = nodes.iter().filter(|node| Record::holds(node)).filter_map(|node| {

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::order::Webhooks;
 use super::rules::{self, capacity, control_plane, twins};
 use super::{Census, Code, Finding, Inputs, NodePlan, Plan, PodPlan, Role, Severity, Stay, baseline, dry_run, order};
-use crate::placement::Scheduler;
+use crate::placement::{Holds, Scheduler};
 use crate::snapshot::{Node, Str, WorkloadId};
 use crate::stored::Record;
 
@@ -22,6 +22,8 @@ pub struct Planner<'a> {
     pub(super) webhooks: Webhooks<'a>,
     /// How many pods earlier drains found each workload to have. A custom resource's scale cannot be read.
     pub(super) known_sizes: HashMap<WorkloadId, u32>,
+    /// Skipped only for plans that no drain will follow.
+    pub(super) holds: Holds,
     control_plane: Vec<&'a Arc<Node>>,
 }
 
@@ -37,6 +39,7 @@ impl<'a> Planner<'a> {
             stale_twins: twins::stale(snapshot),
             webhooks: Webhooks::of(snapshot),
             known_sizes: awaited.map(|awaited| (awaited.workload, awaited.ready)).into_grouping_map().max(),
+            holds: Holds::Wanted,
             control_plane: snapshot.nodes.iter().filter(|node| node.is_control_plane()).collect(),
         }
     }
@@ -108,7 +111,7 @@ impl<'a> Planner<'a> {
     fn survey(&self, names: &[Str], left: &HashSet<Str>) -> Plan {
         let (inputs, draining) = (self.inputs, names.iter().cloned().collect::<BTreeSet<_>>());
         let mut plan = Plan::default();
-        for node in names.iter().filter_map(|name| inputs.snapshot.nodes.named(name)) {
+        for node in inputs.snapshot.nodes.all_named(names) {
             let record = Record::in_force(node);
             let first = plan.pods.len();
             for pod in inputs.snapshot.pods.on_node(node.name()).sorted_by_cached_key(|pod| pod.key()) {

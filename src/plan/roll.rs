@@ -49,12 +49,12 @@ impl Identity<'_> {
 
 /// The nodes that are done already are not in the plan, but for a warning.
 pub fn plan(inputs: Inputs<'_>, targets: &[Str], limit: &Limit, identity: Identity<'_>) -> anyhow::Result<Plan> {
-    let nodes = targets.iter().filter_map(|name| inputs.snapshot.nodes.named(name));
+    let nodes = inputs.snapshot.nodes.all_named(targets);
     let (to_do, done): (Vec<_>, Vec<_>) =
         nodes.map(AsRef::as_ref).partition(|node| identity.finished(inputs, node).is_none());
     let names = to_do.iter().map(|node| node.name().clone()).collect_vec();
     let mut plan = schedule::plan(inputs, &names, limit, targets.len());
-    plan.schedule.iter_mut().for_each(|schedule| schedule.count_too(done.iter().copied()));
+    plan.schedule.iter_mut().for_each(|schedule| schedule.count(done.iter().copied()));
     look_past_nodes_that_return(&mut plan);
     for pod in plan.findings.iter_mut().flat_map(|finding| &mut finding.pod) {
         pod.may_come_again = to_do.len() > 1 && pod.workload.uid != pod.uid;
@@ -128,7 +128,7 @@ fn look_past_nodes_that_return(plan: &mut Plan) {
 
 /// The command for one would stop the other's pods undrained.
 fn refuse_twins(snapshot: &Snapshot, targets: &[Str]) -> anyhow::Result<()> {
-    for node in targets.iter().filter_map(|name| snapshot.nodes.named(name)) {
+    for node in snapshot.nodes.all_named(targets) {
         let mut twins = twins::of(snapshot, node, INTERNAL_IP).into_iter();
         if let Some((address, twin)) = twins.find(|(_, twin)| targets.contains(twin.name())) {
             let (one, other) = (node.name(), twin.name());

@@ -62,7 +62,7 @@ pub fn crowded_by(others: &[Str]) -> String {
 
 /// For a drain without a command, which needs all its nodes at once. The error is what is in the way.
 pub fn check(all: &Store<Node>, nodes: &[Str], limit: Option<usize>) -> Result<(), String> {
-    let are_out_already = nodes.iter().filter_map(|name| all.named(name)).all(|node| Record::holds(node));
+    let are_out_already = all.all_named(nodes).all(|node| Record::holds(node));
     let Some(limit) = limit.filter(|_| !are_out_already) else { return Ok(()) };
     let others = out_of_service(all, |name| nodes.contains(name));
     if others.len() + nodes.len() <= limit { Ok(()) } else { Err(crowded_by(&others)) }
@@ -71,7 +71,7 @@ pub fn check(all: &Store<Node>, nodes: &[Str], limit: Option<usize>) -> Result<(
 /// For a roll, which can start with one node. Those of its targets that are out already go first.
 pub fn check_roll(all: &Store<Node>, targets: &[Str], unfinished: &[Str], limit: Option<usize>) -> Result<(), String> {
     let others = out_of_service(all, |name| targets.contains(name));
-    let has_one_out = unfinished.iter().filter_map(|name| all.named(name)).any(|node| Record::holds(node));
+    let has_one_out = all.all_named(unfinished).any(|node| Record::holds(node));
     if has_one_out || limit.is_none_or(|limit| others.len() < limit) { Ok(()) } else { Err(crowded_by(&others)) }
 }
 
@@ -86,12 +86,12 @@ pub enum Attendance {
 /// Tells whether another run is at work on a node. Like client-go with a Lease, it goes by how long the
 /// claim has been seen unchanged, since its writer's clock may be wrong or may have slept.
 #[derive(Default)]
-pub struct Claims(HashMap<Str, (Timestamp, Timestamp, Attendance)>);
+pub struct CommandClaims(HashMap<Str, (Timestamp, Timestamp, Attendance)>);
 
-impl Claims {
+impl CommandClaims {
     /// The error names one of these nodes that another roll may be at work on.
     pub fn check(&mut self, all: &Store<Node>, names: &[Str], now: Timestamp) -> Result<(), String> {
-        let nodes = names.iter().filter_map(|name| all.named(name));
+        let nodes = all.all_named(names);
         let claimed: Vec<_> = nodes.filter(|node| self.observe(node, now) != Attendance::Nobody).collect();
         match claimed.first().and_then(|node| Some((node.name(), Record::in_force(node)?))) {
             Some((name, record)) => Err(format!("the roll of {} is still at work on {name}", record.by)),
@@ -143,7 +143,7 @@ mod tests {
     #[test]
     fn a_claim_lasts_by_how_long_it_is_seen_unchanged_whatever_time_it_names() {
         // The claimant's clock is a minute behind.
-        let (mut claims, now) = (Claims::default(), |second: u64| at(60 + second));
+        let (mut claims, now) = (CommandClaims::default(), |second: u64| at(60 + second));
         let mut see = |until, second| {
             let record = Record { attended_until: Some(at(until)), ..Record::default() };
             let nodes = Cluster::of("").node("a", &out(&record)).0.nodes;

@@ -261,14 +261,14 @@ impl Pod {
     }
 
     /// It is well, and a drain has taken it out of its Services.
-    pub fn is_out_of_service(&self) -> bool {
+    pub fn is_out_of_services(&self) -> bool {
         let ready = self.status.conditions.find("Ready").filter(|ready| !ready.holds());
         self.is_live() && ready.is_some_and(|ready| ready.reason.as_deref() == Some(LEAVING_REASON))
     }
 
     /// Ready, or unready only because a drain has said so.
     pub fn is_healthy(&self) -> bool {
-        self.is_ready() || self.is_out_of_service()
+        self.is_ready() || self.is_out_of_services()
     }
 
     /// A native sidecar runs on after the main containers.

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
 
-use super::{Key, Meta, Pool, Selector};
+use super::{Key, Meta, Pool, Selector, Str};
 
 pub trait Object: DeserializeOwned + Send + Sync + 'static {
     fn meta(&self) -> &Meta;
@@ -117,6 +117,14 @@ impl<T> Store<T> {
     /// For kinds that have no namespace.
     pub fn named(&self, name: &str) -> Option<&Arc<T>> {
         self.get("", name)
+    }
+
+    /// Those of the names that exist, in that order.
+    pub fn all_named<'n>(
+        &self,
+        names: impl IntoIterator<Item = &'n Str, IntoIter: Clone>,
+    ) -> impl Iterator<Item = &Arc<T>> + Clone {
+        names.into_iter().filter_map(|name| self.named(name))
     }
 
     pub fn in_namespace<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Arc<T>> + use<'a, T> {

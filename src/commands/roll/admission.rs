@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Rolling;
-use super::service::Workshop;
+use super::service::RollContext;
 use crate::cluster::nodes;
 use crate::cluster::read::{Depth, Reading};
 use crate::commands::turn::{self, Pause};
@@ -22,7 +22,9 @@ use crate::snapshot::{Node, Store, Str};
 use crate::stored::{Record, Serviced};
 use crate::text::{count, some_of, span};
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// A node that is back takes pods only once its cordon's taint is off too, so the first look is often too early.
+const SHORTEST_REST: Duration = Duration::from_millis(50);
+const LONGEST_REST: Duration = Duration::from_millis(500);
 /// Looking takes at most about one part in this many of the time.
 const REST_PER_LOOK: u32 = 5;
 /// The previous node's pods may put right what is in the way, though none of them is seen to be starting.
@@ -34,6 +36,8 @@ const GATE_RETRY: Duration = Duration::from_secs(1);
 pub struct Admissions {
     /// `None` for at once.
     next_look: Option<Instant>,
+    /// Doubles while nothing is known to have changed.
+    rest: Duration,
     /// Ends with the nodes for which the gate has succeeded.
     gate: Option<AbortOnDropHandle<Result<Vec<Str>, Stop>>>,
     /// Since when the next node has not been as the plan showed it.
@@ -43,7 +47,7 @@ pub struct Admissions {
 
 impl Admissions {
     pub fn look_soon(&mut self) {
-        self.next_look = None;
+        (self.next_look, self.rest) = (None, Duration::ZERO);
     }
 
     pub fn is_at_gate(&self) -> bool {
@@ -86,7 +90,10 @@ impl Rolling<'_> {
             Err(Stop::Error(error)) if self.has_drained => self.wait(run, format!("{error:#}")),
             other => other?,
         };
-        self.admissions.next_look = Some(Instant::now() + LOOK_EVERY.max(started.elapsed() * REST_PER_LOOK));
+        let longest = LONGEST_REST.max(started.elapsed() * REST_PER_LOOK);
+        let rest = if choice.is_some() { longest } else { self.admissions.rest * 2 };
+        self.admissions.rest = rest.max(SHORTEST_REST.max(started.elapsed())).min(longest);
+        self.admissions.next_look = Some(Instant::now() + self.admissions.rest);
         match choice {
             Some(choice) => self.start(run, choice).await,
             None => Ok(()),
@@ -136,9 +143,6 @@ impl Rolling<'_> {
             if nodes.is_empty() {
                 return Ok(if candidates.is_empty() { None } else { self.wait(run, bound.to_string()) });
             }
-            let passed_over = candidates.first().filter(|next| out.is_empty() && !nodes.contains(next));
-            let (nodes, plan) =
-                passed_over.and_then(|next| self.dead_end(run, &reading, next)).unwrap_or((nodes, plan));
             let choice = Choice { reading, nodes, plan };
             match caveat {
                 Some(caveat) if self.is_worth_waiting(run, &choice) => return Ok(self.wait(run, caveat.to_string())),
@@ -152,13 +156,6 @@ impl Rolling<'_> {
         }
     }
 
-    /// The node's plan, if it has a blocker that no waiting clears. The roll ends there, so that it is reported early.
-    fn dead_end(&self, run: &Run<'_>, reading: &Reading, name: &Str) -> Option<(Vec<Str>, Plan)> {
-        let nodes = vec![name.clone()];
-        let plan = self.driver.drain.plan_with(run.inputs(&reading.snapshot), &nodes);
-        plan.findings.iter().any(|it| it.is_open() && !it.code.can_pass_with_time()).then_some((nodes, plan))
-    }
-
     /// A roll of one node at a time need not read the pods of all the rest. Those that are down go first.
     fn candidates(&self, all: &Store<Node>) -> Vec<Str> {
         let most = if self.schedule.limit == Some(1) { LOOKAHEAD } else { usize::MAX };
@@ -170,11 +167,11 @@ impl Rolling<'_> {
     /// A finished node that has been drained again since, or has failed, takes a turn like any other.
     fn is_meant_to_stay_out(&self, reading: &Reading, name: &Str) -> bool {
         let node = reading.snapshot.nodes.named(name);
-        node.is_some_and(|node| Record::holds(node) && Serviced::in_force(node, self.workshop.api.now()).is_some())
+        node.is_some_and(|node| Record::holds(node) && Serviced::in_force(node, self.context.api.now()).is_some())
     }
 
     fn check_turn(&self, run: &mut Run<'_>, all: &Store<Node>) -> Result<(), String> {
-        run.claims.check(all, &self.to_come, run.api.now())?;
+        run.command_claims.check(all, &self.to_come, run.api.now())?;
         let unfinished = [self.to_come.clone(), self.out()].concat();
         turns::check_roll(all, &self.targets, &unfinished, self.schedule.limit)
     }
@@ -218,10 +215,10 @@ impl Rolling<'_> {
             return Some(choice);
         };
         if !choice.nodes.iter().any(may_go) {
-            let nodes = choice.nodes.iter().filter_map(|name| snapshot.nodes.named(name)).cloned().collect();
+            let nodes = snapshot.nodes.all_named(&choice.nodes).cloned().collect();
             self.admissions.pause = Pause::default();
             self.admissions.gate =
-                Some(AbortOnDropHandle::new(tokio::spawn(pass_gate(self.workshop.clone(), words, nodes))));
+                Some(AbortOnDropHandle::new(tokio::spawn(pass_gate(self.context.clone(), words, nodes))));
             return None;
         }
         choice.nodes.retain(may_go);
@@ -231,11 +228,10 @@ impl Rolling<'_> {
 
     async fn start(&mut self, run: &mut Run<'_>, Choice { reading, nodes, mut plan }: Choice) -> Result<(), Stop> {
         let (inputs, identity) = (run.inputs(&reading.snapshot), run.identity(self.roll));
-        let chosen = nodes.iter().filter_map(|name| reading.snapshot.nodes.named(name));
+        let chosen = reading.snapshot.nodes.all_named(&nodes);
         let mut findings = chosen.filter_map(|node| roll::drained_by_other(inputs, node, identity)).collect_vec();
         // Another roll may have come and stopped while this one waited for its turn.
-        let to_do =
-            self.to_come.iter().filter_map(|name| reading.snapshot.nodes.named(name)).map(AsRef::as_ref).collect_vec();
+        let to_do = reading.snapshot.nodes.all_named(&self.to_come).map(AsRef::as_ref).collect_vec();
         findings.extend(roll::unfinished_roll(inputs, &to_do, identity).filter(|_| !self.has_changed));
         run.settings.policy.apply(&mut findings);
         self.anothers.extend(findings.iter().filter_map(|finding| finding.node.clone()));
@@ -260,23 +256,23 @@ impl Rolling<'_> {
     }
 }
 
-async fn pass_gate(workshop: Arc<Workshop>, words: Vec<String>, nodes: Vec<Arc<Node>>) -> Result<Vec<Str>, Stop> {
+async fn pass_gate(context: Arc<RollContext>, words: Vec<String>, nodes: Vec<Arc<Node>>) -> Result<Vec<Str>, Stop> {
     for node in &nodes {
         let mut last_failure = None;
         let trying = async {
-            workshop.show(node.name(), "waits for the gate");
-            while let Err(failure) = command::gate(&words, node, &workshop.ui, &workshop.stopping).await {
-                workshop.show(node.name(), format!("waits for the gate, which {failure}"));
+            context.show(node.name(), "waits for the gate");
+            while let Err(failure) = command::gate(&words, node, &context.ui, &context.stopping).await {
+                context.show(node.name(), format!("waits for the gate, which {failure}"));
                 last_failure = Some(failure);
                 sleep(GATE_RETRY).await;
             }
             Ok(())
         };
-        if let Err(stop) = workshop.watchdog.apart(workshop.stopping.clone()).guard(trying).await {
+        if let Err(stop) = context.watchdog.apart(context.stopping.clone()).guard(trying).await {
             let failure = last_failure.map_or("did not end".into(), |failure| failure.to_string());
             return Err(Stop::Incomplete(format!("the gate for {} {failure}; {}", node.name(), stop.describe())));
         }
-        workshop.take_waiting(node.name());
+        context.take_waiting(node.name());
     }
     Ok(nodes.iter().map(|node| node.name().clone()).collect())
 }

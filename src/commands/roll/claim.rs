@@ -5,14 +5,14 @@ use std::sync::Arc;
 use anyhow::Context;
 use tokio::time::{sleep, timeout};
 
-use super::service::Workshop;
+use super::service::RollContext;
 use crate::cluster::{ApiError, nodes};
 use crate::plan::turns::ATTENDANCE;
 use crate::snapshot::Node;
 use crate::stored::Record;
 use crate::text::elapsed;
 
-impl Workshop {
+impl RollContext {
     fn claimed(&self, record: Record) -> Record {
         Record {
             attended_until: self.api.now().checked_add(ATTENDANCE).ok(),
@@ -37,31 +37,31 @@ impl Workshop {
     }
 }
 
-pub async fn take(workshop: &Workshop, node: &Arc<Node>) -> anyhow::Result<()> {
-    let claiming = nodes::update_record(&workshop.api, node, |record| workshop.claimed(record));
+pub async fn take(context: &RollContext, node: &Arc<Node>) -> anyhow::Result<()> {
+    let claiming = nodes::update_record(&context.api, node, |record| context.claimed(record));
     claiming.await.map(drop).with_context(|| format!("cannot claim {} for its command", node.name()))
 }
 
 /// Renews the claim. Returns only if it ran out, as in a laptop's sleep, and another run has used that.
-pub async fn keep(workshop: &Workshop, name: &str) {
-    let mut confirmed = workshop.api.now();
+pub async fn keep(context: &RollContext, name: &str) {
+    let mut confirmed = context.api.now();
     loop {
         sleep(ATTENDANCE / 4).await;
-        let renewing = timeout(ATTENDANCE / 4, workshop.change_own_claim(name, |record| workshop.claimed(record)));
+        let renewing = timeout(ATTENDANCE / 4, context.change_own_claim(name, |record| context.claimed(record)));
         let Ok(Ok(node)) = renewing.await else { continue };
         // Without a lapse, a record that is gone is the command's own doing.
-        let has_lapsed = elapsed(confirmed, workshop.api.now()) >= ATTENDANCE;
+        let has_lapsed = elapsed(confirmed, context.api.now()) >= ATTENDANCE;
         let is_claimed = |node: &Node| Record::in_force(node).is_some_and(|record| record.attended_by.is_some());
-        if node.is_some_and(|node| !workshop.has_claim_on(&node) && (has_lapsed || is_claimed(&node))) {
+        if node.is_some_and(|node| !context.has_claim_on(&node) && (has_lapsed || is_claimed(&node))) {
             return;
         }
-        confirmed = workshop.api.now();
+        confirmed = context.api.now();
     }
 }
 
 /// If this fails, the claim runs out by itself.
-pub async fn release(workshop: &Workshop, name: &str) {
+pub async fn release(context: &RollContext, name: &str) {
     let releasing =
-        workshop.change_own_claim(name, |record| Record { attended_until: None, attended_by: None, ..record });
+        context.change_own_claim(name, |record| Record { attended_until: None, attended_by: None, ..record });
     let _ = timeout(ATTENDANCE / 4, releasing).await;
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use tokio::time::sleep;
 
-use super::service::Workshop;
+use super::service::RollContext;
 use crate::cluster::{Api, ApiError, Path, Query, nodes};
 use crate::commands::Watchdog;
 use crate::drain::comeback::{self, Comeback, Heartbeat, Observation};
@@ -26,8 +26,13 @@ async fn rest(looks: u32) {
 }
 
 /// `None` if the Node is deleted, and no reboot is awaited.
-pub async fn await_return(workshop: &Workshop, before: &Node, pods: &[Pod], watchdog: &Watchdog) -> Option<Arc<Node>> {
-    let (api, roll, name) = (&workshop.api, &workshop.roll, before.name());
+pub async fn await_return(
+    context: &RollContext,
+    before: &Node,
+    pods: &[Pod],
+    watchdog: &Watchdog,
+) -> Option<Arc<Node>> {
+    let (api, roll, name) = (&context.api, &context.roll, before.name());
     let mut comeback = Comeback::new(before, pods, roll.wait_for_reboot, roll.settle, api.now());
     let mut daemons = comeback::daemon_sets(pods.iter());
     let is_built_in = |pod: &&Pod| pod.metadata.controller().is_some_and(|owner| owner.built_in_kind().is_some());
@@ -35,7 +40,7 @@ pub async fn await_return(workshop: &Workshop, before: &Node, pods: &[Pod], watc
     for looks in 0.. {
         let look = async {
             let (node, heartbeat, pods) =
-                tokio::try_join!(nodes::get(api, name), heartbeat(api, name), workshop.pods_on(name))?;
+                tokio::try_join!(nodes::get(api, name), heartbeat(api, name), context.pods_on(name))?;
             forget_deleted(api, &mut daemons, &built_in, &pods).await?;
             Ok::<_, ApiError>((node, heartbeat, pods))
         };
@@ -59,36 +64,36 @@ pub async fn await_return(workshop: &Workshop, before: &Node, pods: &[Pod], watc
         if comeback.is_settling(api.now()) {
             watchdog.progress(Duration::ZERO);
         }
-        workshop.show(name, reason);
+        context.show(name, reason);
         rest(looks).await;
     }
     None
 }
 
 /// A new node that matches the selector. `destroyed_at` is for a node that an earlier run destroyed.
-pub async fn await_successor(workshop: &Workshop, name: &Str, destroyed_at: Option<Timestamp>) -> Arc<Node> {
-    let query = Query::labelled(Kind::Node, "", &workshop.selector).cached(true);
+pub async fn await_successor(context: &RollContext, name: &Str, destroyed_at: Option<Timestamp>) -> Arc<Node> {
+    let query = Query::labelled(Kind::Node, "", &context.selector).cached(true);
     let came_meanwhile = |node: &Node| {
         let is_younger = destroyed_at.zip(node.metadata.creation_timestamp).is_some_and(|(at, created)| created > at);
-        is_younger && node.name() != name && Serviced::in_force(node, workshop.api.now()).is_none()
+        is_younger && node.name() != name && Serviced::in_force(node, context.api.now()).is_none()
     };
-    let is_new = |node: &Node| !workshop.original_nodes.contains(&node.metadata.uid) || came_meanwhile(node);
+    let is_new = |node: &Node| !context.original_nodes.contains(&node.metadata.uid) || came_meanwhile(node);
     loop {
         let mut reason = "waits for a new node to take its place".to_owned();
-        match workshop.api.list::<Node>(&query).await {
+        match context.api.list::<Node>(&query).await {
             Err(error) => reason = error.to_string(),
             Ok(page) => {
                 for node in page.into_items().into_iter().filter(is_new) {
-                    let pods = workshop.pods_on(node.name()).await.map_err(|error| format!("cannot be read: {error}"));
+                    let pods = context.pods_on(node.name()).await.map_err(|error| format!("cannot be read: {error}"));
                     match pods.and_then(|pods| comeback::check_successor(&node, &pods)) {
-                        Ok(()) if workshop.take_successor(&node) => return Arc::new(node),
+                        Ok(()) if context.take_successor(&node) => return Arc::new(node),
                         Ok(()) => {}
                         Err(missing) => reason = format!("the new node {} {missing}", node.name()),
                     }
                 }
             }
         }
-        workshop.show(name, reason);
+        context.show(name, reason);
         rest(QUICK_LOOKS).await;
     }
 }

@@ -41,10 +41,6 @@ fn as_people_type_it(selector: &Selector) -> String {
     equalities.chain(selector.match_expressions.iter().map(term)).join(",")
 }
 
-fn named<'a>(all: &'a Store<Node>, names: &'a [Str]) -> impl Iterator<Item = &'a Arc<Node>> {
-    names.iter().filter_map(|name| all.named(name))
-}
-
 fn mark_on(node: &Node) -> Option<Serviced> {
     Serviced::read(&node.metadata).ok().flatten()
 }
@@ -64,9 +60,9 @@ impl Rolling<'_> {
                 }
                 None => nodes::unmark(api, node).await,
             };
-            try_join_all(named(all, &self.targets).map(adopt)).await.context("cannot renew the roll's marks")?;
+            try_join_all(all.all_named(&self.targets).map(adopt)).await.context("cannot renew the roll's marks")?;
         }
-        let tainting = try_join_all(named(all, &self.to_come).map(|node| nodes::set_pending(api, node, true)));
+        let tainting = try_join_all(all.all_named(&self.to_come).map(|node| nodes::set_pending(api, node, true)));
         tainting.await.map(drop).context("cannot taint the nodes to come")
     }
 
@@ -113,7 +109,7 @@ impl Rolling<'_> {
         // A finished node that is out is not this roll's to put back.
         touched.retain(|name| all.named(name).is_some_and(|node| self.failed.contains(name) || !Record::holds(node)));
         touched.extend(marked.iter().map(|(node, _)| node.name()).filter(|name| !self.targets.contains(name)).cloned());
-        try_join_all(named(&all, &self.targets).map(|node| nodes::set_pending(api, node, false))).await?;
+        try_join_all(all.all_named(&self.targets).map(|node| nodes::set_pending(api, node, false))).await?;
         // The time to resume counts from now, for each node.
         let stopped = marked
             .into_iter()

@@ -22,14 +22,14 @@ use super::{Run, Stop, restore};
 use crate::cli::Roll;
 use crate::cluster::events::Reason;
 use crate::cluster::read::Reading;
-use crate::drain::{Ending, Manner};
+use crate::drain::{DrainOptions, Ending};
 use crate::event::{Event, EventKind, Status};
 use crate::output::{Fleet, Verdict};
 use crate::plan::schedule::Schedule;
 use crate::snapshot::Str;
 use crate::stored::RollId;
 use admission::Admissions;
-use service::{Finished, NodeTask, Return, Workshop};
+use service::{Finished, NodeTask, Return, RollContext};
 
 const IDLE_TICK: Duration = Duration::from_millis(100);
 
@@ -52,7 +52,7 @@ struct Rolling<'r> {
     anothers: BTreeSet<Str>,
     driver: Driver,
     services: JoinSet<Finished>,
-    workshop: Arc<Workshop>,
+    context: Arc<RollContext>,
     admissions: Admissions,
     /// Why no further node will start.
     halt: Option<Stop>,
@@ -68,7 +68,7 @@ pub async fn run(run: &mut Run<'_>, roll: &Roll) -> Result<Verdict, Stop> {
     let targets = resolved.nodes;
     let (to_come, id) = (run.account.plan.node_names(), marks::roll_id(run, roll, &targets));
     let Some(schedule) = run.account.plan.schedule.clone() else { return Ok(Verdict::Done) };
-    let manner = Manner { wait_ready: run.options.wait_ready, ends_singly: true, ..Manner::default() };
+    let options = DrainOptions { wait_ready: run.options.wait_ready, ends_singly: true, ..DrainOptions::default() };
     let mut rolling = Rolling {
         roll,
         schedule,
@@ -80,9 +80,9 @@ pub async fn run(run: &mut Run<'_>, roll: &Roll) -> Result<Verdict, Stop> {
         finished: 0,
         failed: Vec::new(),
         anothers: BTreeSet::new(),
-        driver: Driver::new(run, manner),
+        driver: Driver::new(run, options),
         services: JoinSet::new(),
-        workshop: Arc::new(Workshop::new(run, roll, &id, &snapshot.nodes)),
+        context: Arc::new(RollContext::new(run, roll, &id, &snapshot.nodes)),
         id,
         admissions: Admissions::default(),
         halt: None,
@@ -111,7 +111,7 @@ impl Rolling<'_> {
                 self.take_back(run, finished?).await?;
             }
             // What keeps further nodes out of the window is no reason to cut short those that are in it.
-            if self.halt.is_none() && !self.workshop.stopping.is_cancelled() {
+            if self.halt.is_none() && !self.context.stopping.is_cancelled() {
                 self.halt = self.admit(run).await.err();
             }
             let is_fatal = |stop: &mut Stop| {
@@ -127,7 +127,7 @@ impl Rolling<'_> {
                 run.lock.release().await;
                 self.driver.cache.stop();
             } else {
-                self.driver.drain.manner.expects_relief = !self.services.is_empty();
+                self.driver.drain.options.expects_relief = !self.services.is_empty();
                 let ended = self.driver.advance(run).await?;
                 self.hand_over(run, ended).await?;
             }
@@ -153,7 +153,7 @@ impl Rolling<'_> {
 
     fn show(&mut self, run: &Run<'_>) {
         if let Some(mut status) = self.driver.status(run) {
-            status.waiting.splice(..0, self.workshop.waiting().into_iter().chain(self.admissions.pause.waiting()));
+            status.waiting.splice(..0, self.context.waiting().into_iter().chain(self.admissions.pause.waiting()));
             run.ui.status(status);
         }
     }
@@ -179,7 +179,7 @@ impl Rolling<'_> {
             return Ok(());
         }
         let nodes = ended.iter().filter_map(|(name, _)| self.driver.node(name)).collect_vec();
-        let claims = futures::future::try_join_all(nodes.iter().map(|node| claim::take(&self.workshop, node)));
+        let claims = futures::future::try_join_all(nodes.iter().map(|node| claim::take(&self.context, node)));
         tokio::join!(claims, run.announce(&nodes, Reason::Drained, "Drained for a command")).0?;
         if ended.len() == self.draining.len() {
             run.lock.release().await;
@@ -188,9 +188,8 @@ impl Rolling<'_> {
             let stranded = self.driver.close(run, &name, Verdict::Done);
             run.account.set(&name, Verdict::Incomplete, None);
             let stays_cordoned = self.anothers.contains(&name);
-            self.services.spawn(
-                NodeTask { workshop: self.workshop.clone(), name: name.clone(), stranded, stays_cordoned }.run(),
-            );
+            self.services
+                .spawn(NodeTask { context: self.context.clone(), name: name.clone(), stranded, stays_cordoned }.run());
             self.draining.remove(&name);
             self.under_command.insert(name);
         }
@@ -227,7 +226,7 @@ impl Rolling<'_> {
         }
         let Some(stop) = failure else { return Ok(()) };
         self.has_culprit = true;
-        run.account.waiting.extend(self.workshop.take_waiting(&name));
+        run.account.waiting.extend(self.context.take_waiting(&name));
         run.account.nodes.entry(name.clone()).and_modify(|node| node.verdict = stop.verdict().after(true));
         if returned.is_none() {
             let node = run.watchdog.clean_up(crate::cluster::nodes::get(&run.api, &name)).await;
@@ -241,7 +240,7 @@ impl Rolling<'_> {
     async fn wind_down(mut self, run: &mut Run<'_>, stop: Stop) -> Stop {
         let watchdog = run.watchdog;
         self.admissions.close();
-        self.workshop.stopping.cancel();
+        self.context.stopping.cancel();
         run.ui.clear_status();
         run.account.waiting.extend(self.admissions.pause.waiting());
         let is_bystander = |name: &Str| self.has_culprit && !self.failed.contains(name);
@@ -258,7 +257,7 @@ impl Rolling<'_> {
             )));
         }
         while !self.services.is_empty() {
-            run.ui.status(Status { waiting: self.workshop.waiting(), ..Status::default() });
+            run.ui.status(Status { waiting: self.context.waiting(), ..Status::default() });
             if let Ok(Some(Ok(finished))) = tokio::time::timeout(IDLE_TICK, self.services.join_next()).await {
                 watchdog.renew_cleanup();
                 if let Err(later @ (Stop::Incomplete(_) | Stop::Error(_))) = self.take_back(run, finished).await {

@@ -4,32 +4,31 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::service::Workshop;
+use super::service::RollContext;
 use crate::cluster::cache::{Cache, Freshness};
 use crate::cluster::read::{Reading, Scope};
 use crate::commands::Stop;
 use crate::drain::completion;
-use crate::plan::{Health, Inputs, Settings};
+use crate::plan::{Census, Health, Inputs, Settings};
 use crate::snapshot::{Kind, Pod, Snapshot, Str, WorkloadId};
-use crate::stored::Record;
 use crate::text::count;
 
-pub async fn wait(workshop: &Workshop, node: &Str, workloads: &[(WorkloadId, u32)]) -> Result<(), Stop> {
+pub async fn wait(context: &RollContext, node: &Str, workloads: &[(WorkloadId, u32)]) -> Result<(), Stop> {
     if workloads.is_empty() {
         return Ok(());
     }
-    let scope = Scope { also: workloads.iter().map(|(id, _)| id.clone()).collect(), ..workshop.scope.clone() };
+    let scope = Scope { also: workloads.iter().map(|(id, _)| id.clone()).collect(), ..context.scope.clone() };
     let owners = scope.also.iter().filter_map(WorkloadId::built_in_kind);
     let kinds = [Kind::Node, Kind::Pod, Kind::ReplicaSet].into_iter().chain(owners).collect();
-    let mut cache = Cache::start(&workshop.api, scope, kinds, Reading::default());
+    let mut cache = Cache::start(&context.api, scope, kinds, Reading::default());
     cache.distrust("reading the cluster".into());
-    let watchdog = workshop.watchdog.apart(workshop.stopping.clone());
+    let watchdog = context.watchdog.apart(context.stopping.clone());
     let (mut reason, mut fewest) = (String::new(), u32::MAX);
     let recovery = watchdog.guard(async {
         loop {
             if !matches!(cache.refresh().await, Freshness::Unknown) {
                 let missing;
-                (missing, reason) = shortfall(workshop, cache.snapshot(), workloads);
+                (missing, reason) = shortfall(context, cache.snapshot(), workloads);
                 if missing == 0 {
                     return Ok(());
                 } else if missing < fewest {
@@ -37,7 +36,7 @@ pub async fn wait(workshop: &Workshop, node: &Str, workloads: &[(WorkloadId, u32
                     watchdog.progress(Duration::ZERO);
                 }
             }
-            workshop.show(node, cache.trouble().map_or_else(|| reason.clone(), |trouble| trouble.reason));
+            context.show(node, cache.trouble().map_or_else(|| reason.clone(), |trouble| trouble.reason));
             cache.doubt_silence();
             cache.changed().await;
         }
@@ -49,13 +48,11 @@ pub async fn wait(workshop: &Workshop, node: &Str, workloads: &[(WorkloadId, u32
 }
 
 /// How many pods are still missing, and the same in words.
-fn shortfall(workshop: &Workshop, snapshot: &Snapshot, workloads: &[(WorkloadId, u32)]) -> (u32, String) {
-    let inputs = Inputs { snapshot, settings: &Settings::default(), access: None, now: workshop.api.now() };
-    // A pod that was left on another node of the window is that node's to wait for.
-    let is_out = |node: &Str| snapshot.nodes.named(node).is_some_and(|node| Record::holds(node));
-    let counts = |pod: &Pod| {
-        inputs.health(pod) == Health::Available || pod.is_out_of_service() || (pod.is_live() && is_out(pod.node()))
-    };
+fn shortfall(context: &RollContext, snapshot: &Snapshot, workloads: &[(WorkloadId, u32)]) -> (u32, String) {
+    let inputs = Inputs { snapshot, settings: &Settings::default(), access: None, now: context.api.now() };
+    let census = Census::new(inputs);
+    // A pod on another node of the window is that node's to wait for.
+    let counts = |pod: &Pod| census.counts_as(pod) == Health::Available || census.is_left(pod);
     let short = workloads.iter().map(|(id, had)| (id, completion::shortfall(snapshot, id, *had, counts)));
     let short = short.filter(|(_, missing)| *missing > 0).collect_vec();
     let describe = |&(id, missing): &(&WorkloadId, u32)| {

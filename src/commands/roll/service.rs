@@ -20,7 +20,7 @@ use crate::snapshot::{Node, Pod, Selector, Store, Str, WorkloadId};
 use crate::stored::{Record, RollId, Serviced};
 
 /// What the tasks of a roll share.
-pub struct Workshop {
+pub struct RollContext {
     pub api: Api,
     pub ui: Ui,
     pub roll: Roll,
@@ -46,7 +46,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Workshop {
+impl RollContext {
     pub fn new(run: &Run<'_>, roll: &Roll, id: &RollId, nodes: &Store<Node>) -> Self {
         let (by, user, reason) = (Some(run.who.clone()), run.access.user.clone(), run.options.reason.clone());
         Self {
@@ -132,7 +132,7 @@ pub struct Finished {
 }
 
 pub struct NodeTask {
-    pub workshop: Arc<Workshop>,
+    pub context: Arc<RollContext>,
     pub name: Str,
     /// The workloads that cannot be whole without the node, and the pods that each had.
     pub stranded: Vec<(WorkloadId, u32)>,
@@ -141,11 +141,11 @@ pub struct NodeTask {
 
 impl NodeTask {
     pub async fn run(self) -> Finished {
-        let (workshop, name, lost) = (&*self.workshop, self.name.clone(), CancellationToken::new());
+        let (context, name, lost) = (&*self.context, self.name.clone(), CancellationToken::new());
         let mut work = pin!(self.work(&lost));
         let ending = tokio::select! {
             ending = &mut work => ending,
-            () = claim::keep(workshop, &name) => {
+            () = claim::keep(context, &name) => {
                 lost.cancel();
                 let _ = work.await;
                 Err(Stop::Incomplete(format!("this run's claim on {name} ran out, and another has taken the node")))
@@ -154,29 +154,29 @@ impl NodeTask {
         let (returned, failure) = match ending {
             // Its pods wait for whoever lifts that cordon.
             Ok(Return::StaysCordoned) => (Some(Return::StaysCordoned), None),
-            Ok(returned) => (Some(returned), recovery::wait(workshop, &name, &self.stranded).await.err()),
+            Ok(returned) => (Some(returned), recovery::wait(context, &name, &self.stranded).await.err()),
             Err(stop) => {
-                workshop.stopping.cancel();
-                claim::release(workshop, &name).await;
+                context.stopping.cancel();
+                claim::release(context, &name).await;
                 // The roll stopped before the command began, for a cause that is reported elsewhere.
                 (None, Some(stop).filter(|stop| !matches!(stop, Stop::Interrupted)))
             }
         };
         if failure.is_none() {
-            workshop.take_waiting(&name);
+            context.take_waiting(&name);
         }
         Finished { name, returned, failure }
     }
 
     async fn work(&self, lost: &CancellationToken) -> Result<Return, Stop> {
-        let (workshop, name) = (&*self.workshop, &self.name);
-        let (api, roll) = (&workshop.api, &workshop.roll);
-        let (before, pods) = tokio::try_join!(nodes::get(api, name), workshop.pods_on(name))?;
+        let (context, name) = (&*self.context, &self.name);
+        let (api, roll) = (&context.api, &context.roll);
+        let (before, pods) = tokio::try_join!(nodes::get(api, name), context.pods_on(name))?;
         let Some(before) = before else { return Ok(Return::Skipped) };
-        if !workshop.has_claim_on(&before) {
+        if !context.has_claim_on(&before) {
             return Err(Stop::Incomplete(format!("somebody put {name} back in service before its command")));
         }
-        if workshop.stopping.is_cancelled() {
+        if context.stopping.is_cancelled() {
             return Err(Stop::Interrupted);
         }
         let destroyed_at = Record::in_force(&before)
@@ -184,22 +184,22 @@ impl NodeTask {
             .filter(|_| roll.replace && roll.start != Start::Restart);
         let began = destroyed_at.unwrap_or(api.now());
         if destroyed_at.is_none() {
-            workshop.show(name, "the command is running");
-            let ended = command::run(roll, &before, &workshop.ui, lost).await;
-            workshop.take_waiting(name);
+            context.show(name, "the command is running");
+            let ended = command::run(roll, &before, &context.ui, lost).await;
+            context.take_waiting(name);
             ended.map_err(|failure| Stop::Incomplete(format!("the command for {name} {failure}")))?;
         }
-        let watchdog = workshop.watchdog.apart(lost.clone());
+        let watchdog = context.watchdog.apart(lost.clone());
         let coming_back = async {
             if roll.replace {
                 // The old Node may linger, and must not get the command again.
                 nodes::update_record(api, &before, |record| Record { destroyed_at: Some(began), ..record }).await?;
-                let successor = comeback::await_successor(workshop, name, destroyed_at).await;
-                nodes::mark(api, &successor, &workshop.mark()).await?;
-                nodes::mark(api, &before, &workshop.mark()).await?;
+                let successor = comeback::await_successor(context, name, destroyed_at).await;
+                nodes::mark(api, &successor, &context.mark()).await?;
+                nodes::mark(api, &before, &context.mark()).await?;
                 return Ok(Return::ReplacedBy(successor.name().clone()));
             }
-            match comeback::await_return(workshop, &before, &pods, &watchdog).await {
+            match comeback::await_return(context, &before, &pods, &watchdog).await {
                 Some(node) => self.put_back(&node).await,
                 None => Ok(Return::Deleted),
             }
@@ -208,8 +208,8 @@ impl NodeTask {
     }
 
     async fn put_back(&self, node: &Arc<Node>) -> Result<Return, Stop> {
-        let (api, mark) = (&self.workshop.api, self.workshop.mark());
-        let is_ours = !self.stays_cordoned && (self.workshop.has_claim_on(node) || !Record::holds(node));
+        let (api, mark) = (&self.context.api, self.context.mark());
+        let is_ours = !self.stays_cordoned && (self.context.has_claim_on(node) || !Record::holds(node));
         let after =
             if is_ours { nodes::restore(api, node, Some(&mark)).await? } else { nodes::mark(api, node, &mark).await? };
         Ok(match after {

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::{Deadline, Ending, Manner};
+use super::{Deadline, DrainOptions, Ending};
 use crate::plan::{Action, Code, Plan, PodPlan};
 use crate::policy::{LeaveRule, Rule};
 use scene::{Apps, Capacity};
@@ -45,8 +45,8 @@ fn for_each_seed(test: fn(u64) -> bool) {
     assert!(drained.iter().filter(|has| **has).count() * 2 > drained.len(), "too few seeds came to a drain");
 }
 
-fn awaiting_replacements() -> Manner {
-    Manner { wait_ready: true, ..Manner::default() }
+fn awaiting_replacements() -> DrainOptions {
+    DrainOptions { wait_ready: true, ..DrainOptions::default() }
 }
 
 fn uid(entry: &PodPlan) -> u64 {
@@ -71,8 +71,8 @@ impl Trial {
         }
     }
 
-    fn drain_to_the_end(&mut self, plan: &Plan, manner: Manner) -> Ending {
-        let mut run = self.start(plan, manner);
+    fn drain_to_the_end(&mut self, plan: &Plan, options: DrainOptions) -> Ending {
+        let mut run = self.start(plan, options);
         let ending = std::iter::repeat_with(|| self.advance(&mut run)).flatten().next().unwrap();
         if ending != Ending::Drained {
             self.wind_up(run);
@@ -214,7 +214,7 @@ fn on_a_node_that_dies_every_pod_stops_in_time_unless_its_pdb_holds_it() {
         (trial.settings.policy.allows_everything, trial.oracle.is_dying) = (true, true);
         trial.note(format!("it dies at {stop_by}; deletes: {deletes}"));
         let (plan, deadline) = (trial.plan(), Deadline { stop_by: view::timestamp(stop_by), deletes });
-        let mut run = trial.start(&plan, Manner { deadline: Some(deadline), ..Manner::default() });
+        let mut run = trial.start(&plan, DrainOptions { deadline: Some(deadline), ..DrainOptions::default() });
         while trial.world.now < stop_by && trial.advance(&mut run).is_none() {}
         let staying =
             plan.pods.iter().filter_map(|entry| trial.world.pod(uid(entry))).filter(|pod| pod.stops_at.is_none());

@@ -11,7 +11,7 @@ use super::scene::{self, Apps, Capacity};
 use super::view::{View, render_pod, timestamp};
 use super::world::{Pod, State, TICK, Time, World};
 use crate::drain::surge::{self, Undo};
-use crate::drain::{Answer, Command, Consistency, Drain, Ending, Eviction, Manner, Refusal, Refuser, Request};
+use crate::drain::{Answer, Command, Consistency, Drain, DrainOptions, Ending, Eviction, Refusal, Refuser, Request};
 use crate::plan::{self, Code, Finding, Inputs, Plan, Planner, Settings};
 use crate::snapshot::{self, Str};
 use crate::stored::Stored;
@@ -102,8 +102,8 @@ impl Trial {
         self.oracle.announced_outages.extend(outages.flat_map(|pod| pod.workload.name.chars()));
     }
 
-    pub fn start(&mut self, plan: &Plan, manner: Manner) -> Run {
-        let mut drain = Drain::new(manner);
+    pub fn start(&mut self, plan: &Plan, options: DrainOptions) -> Run {
+        let mut drain = Drain::new(options);
         for name in drain.adopt(self.inputs(), plan) {
             self.view.record(&mut self.world, &name, drain.record_for(&name));
         }
@@ -267,7 +267,7 @@ impl Trial {
             }
             Request::Evict(eviction) => {
                 self.admit(pod, eviction, false)?;
-                unchanged.or_else(|conflict| if seen.is_out_of_service() { Err(conflict) } else { Ok(()) })?;
+                unchanged.or_else(|conflict| if seen.is_out_of_services() { Err(conflict) } else { Ok(()) })?;
                 if !eviction.by_deletion {
                     self.check(self.oracle.may_evict(&self.world, pod));
                 }

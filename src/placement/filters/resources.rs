@@ -143,6 +143,11 @@ impl Amounts {
         shares.map(|(part, whole)| part as f64 / whole as f64).reduce(f64::max)
     }
 
+    /// In pods, CPU or memory.
+    pub fn exceeds(&self, whole: &Self) -> bool {
+        self.pods > whole.pods || self.share_of(whole).is_some_and(|share| share > 1.0)
+    }
+
     /// For ordering: a CPU weighs about as much as 4 GiB.
     pub fn size(&self) -> i64 {
         self.cpu.saturating_add(self.memory >> 22)

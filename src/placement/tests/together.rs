@@ -47,8 +47,12 @@ fn preemption_frees_capacity_once_and_only_for_those_that_may() {
 #[test]
 fn a_stale_twin_is_no_destination() {
     let world = World::new("ab", "11").pod("web", "a", "");
-    let request =
-        Request { draining: vec!["a"], excluded: vec!["b"], incoming_pods: world.incoming_pods(), vanishing: vec![] };
+    let request = Request {
+        draining: vec!["a"],
+        excluded: vec!["b"],
+        incoming_pods: world.incoming_pods(),
+        ..Request::default()
+    };
     assert!(matches!(Scheduler::new(&world.0).place(&request)[0].placement, Placement::Nowhere { .. }));
 }
 

@@ -73,7 +73,7 @@ pub struct WorkloadAccount<'a> {
     pub surging: u32,
     pub stopping: u32,
     /// Those that are down and can still be put back.
-    pub out_of_service: u32,
+    pub out_of_services: u32,
     /// Its ReplicaSets are about to delete a serving pod, and which one is not known.
     pub is_shrinking: bool,
     /// Pods that were down before do not count against its pace.
@@ -114,7 +114,7 @@ impl<'a> WorkloadAccount<'a> {
             max_surge: deployment.map_or(0, |deployment| deployment.max_surge()),
             surging: 0,
             stopping: 0,
-            out_of_service: 0,
+            out_of_services: 0,
             is_shrinking: scale.is_some_and(|scale| count.available > scale.saturating_add(own.surged)),
             is_excused: baseline.is_excused,
             foreseen: baseline.foreseen,
@@ -165,11 +165,12 @@ pub struct PdbAccount<'a> {
 }
 
 impl<'a> PdbAccount<'a> {
-    pub fn new(pdb: &'a Arc<Pdb>, disruptions: &Disruptions, count: Headcount, coming: u32) -> Self {
-        let available = count.available.saturating_sub(disruptions.charged.len() as u32);
+    /// A `charged` pod is about to be replaced, or else the server refunds it. Either way, waiting brings it back.
+    pub fn new(pdb: &'a Arc<Pdb>, disruptions: &Disruptions, count: Headcount, coming: u32, charged: u32) -> Self {
+        let charged = charged.min(count.available);
         Self {
             pdb,
-            balance: Balance { available, coming: coming.max(count.warming) },
+            balance: Balance { available: count.available - charged, coming: coming.max(count.warming) + charged },
             desired: disruptions.desired,
             is_broken: disruptions.is_broken(),
             admitted_unready: disruptions.admits_unready(pdb),

@@ -13,7 +13,7 @@ impl Ledger<'_> {
             _ if entry.stays => self.switch_off(entry),
             _ if entry.plan.role == Role::AwaitCompletion => Next::Wait(Reason::Completion),
             _ if !entry.plan.moves() => Next::Go(Move::Evict),
-            Phase::OutOfService => match self.take_down(entry) {
+            Phase::OutOfServices => match self.take_down(entry) {
                 Next::Go(Move::LeaveServices | Move::Evict) => Next::Go(Move::Evict),
                 _ => Next::Go(Move::ReturnToServices),
             },
@@ -86,7 +86,7 @@ impl Ledger<'_> {
     fn take_down(&self, entry: &Entry<'_>) -> Next {
         let (plan, phase) = (entry.plan, entry.progress.phase);
         // One that is out of its Services is judged as if it were still in them.
-        let is_out = i32::from(phase == Phase::OutOfService);
+        let is_out = i32::from(phase == Phase::OutOfServices);
         let mut workload = self.workloads[entry.workload].clone();
         let is_owed = i32::from(entry.is_owed_a_successor());
         workload.shift(is_out, -is_out * is_owed, if entry.is_surged { 0 } else { is_out * (is_owed - 1) });
@@ -112,7 +112,7 @@ impl Ledger<'_> {
         }
         let is_coming = workload.balance.coming > 0 && plan.tie.is_none();
         // A sibling that is out of its Services counts on this one to take its requests.
-        if is_last && (is_coming || (phase != Phase::OutOfService && workload.out_of_service > 0)) {
+        if is_last && (is_coming || (phase != Phase::OutOfServices && workload.out_of_services > 0)) {
             return Next::Wait(Reason::LastReady);
         }
         let is_owed_one = is_last && workload.owed > 0 && plan.tie.is_none();
@@ -139,7 +139,7 @@ impl Ledger<'_> {
             && self.pdbs_of(entry).all(PdbAccount::survives_mark);
         match () {
             () if leaves_first => Next::Go(Move::LeaveServices),
-            () if phase == Phase::OutOfService && (is_last || short_pdb.is_some()) => Next::Go(Move::ReturnToServices),
+            () if phase == Phase::OutOfServices && (is_last || short_pdb.is_some()) => Next::Go(Move::ReturnToServices),
             () => Next::Go(Move::Evict),
         }
     }

@@ -34,7 +34,7 @@ pub enum Phase {
     Released,
     Replaced,
     /// Out of its Services. It counts as down, and can still be put back.
-    OutOfService,
+    OutOfServices,
     Stopping,
     Gone,
 }
@@ -197,7 +197,7 @@ impl<'a> Ledger<'a> {
         let (workload, was) = (&mut self.workloads[entry.workload], entry.progress.phase);
         entry.progress.phase = match step {
             Move::Surge => Phase::Released,
-            Move::LeaveServices => Phase::OutOfService,
+            Move::LeaveServices => Phase::OutOfServices,
             Move::ReturnToServices if entry.is_surged => Phase::Released,
             Move::ReturnToServices => Phase::InPlace,
             Move::Evict => Phase::Stopping,
@@ -207,7 +207,7 @@ impl<'a> Ledger<'a> {
         let (available, coming) = match step {
             Move::Surge => (0, 1),
             Move::ReturnToServices => (1, -is_owed),
-            _ if was == Phase::OutOfService || entry.health != Health::Available => (0, 0),
+            _ if was == Phase::OutOfServices || entry.health != Health::Available => (0, 0),
             _ => (-1, is_owed),
         };
         let is_lost = !entry.is_surged && is_owed == 0;
@@ -221,8 +221,8 @@ impl<'a> Ledger<'a> {
         } else if was == Phase::Replaced {
             workload.surging = workload.surging.saturating_sub(1);
         }
-        workload.out_of_service += u32::from(step == Move::LeaveServices);
-        workload.out_of_service -= u32::from(was == Phase::OutOfService);
+        workload.out_of_services += u32::from(step == Move::LeaveServices);
+        workload.out_of_services -= u32::from(was == Phase::OutOfServices);
         workload.stopping += u32::from(step == Move::Evict && entry.plan.moves());
         self.keep_place(pod);
     }
@@ -234,7 +234,7 @@ impl<'a> Ledger<'a> {
             return;
         }
         let (workload, phase) = (&mut self.workloads[entry.workload], entry.progress.phase);
-        if entry.is_to_move() && entry.health.is_up() && phase != Phase::OutOfService {
+        if entry.is_to_move() && entry.health.is_up() && phase != Phase::OutOfServices {
             workload.line.join(entry.plan, phase);
             entry.pdbs.iter().for_each(|&pdb| self.pdbs[pdb].line.join(entry.plan, phase));
         }
@@ -276,7 +276,7 @@ impl<'a> Ledger<'a> {
         let entries = &self.entries;
         for entry in self.queue.iter().map(|&pod| &entries[pod]) {
             let workload = &mut self.workloads[entry.workload];
-            (workload.line, workload.surging, workload.stopping, workload.out_of_service) = Default::default();
+            (workload.line, workload.surging, workload.stopping, workload.out_of_services) = Default::default();
             entry.pdbs.iter().for_each(|&pdb| self.pdbs[pdb].line = Default::default());
         }
         self.queue.retain(|&pod| {
@@ -300,7 +300,7 @@ impl<'a> Ledger<'a> {
             let (workload, pod) = (&mut self.workloads[entry.workload], &entry.plan.pod);
             workload.surging += u32::from(matches!(entry.progress.phase, Phase::Released | Phase::Replaced));
             workload.stopping += u32::from(entry.progress.phase == Phase::Stopping && !pod.is_finished());
-            workload.out_of_service += u32::from(entry.progress.phase == Phase::OutOfService);
+            workload.out_of_services += u32::from(entry.progress.phase == Phase::OutOfServices);
             if entry.is_surged {
                 self.doubled.entry(&pod.metadata.namespace).or_default().push(pod);
             }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -9,18 +10,33 @@ use itertools::Itertools;
 use super::accounts::{PdbAccount, Underway, WorkloadAccount};
 use super::{Entry, Ledger, Phase, Progress};
 use crate::plan::{Baseline, Census, Headcount, Health, PodPlan, Role, Stay};
-use crate::snapshot::{Pod, WorkloadId};
+use crate::snapshot::{Pdb, Pod, Str, WorkloadId};
 
 impl Progress {
     /// As the pod itself shows it.
     pub fn of(pod: &Pod) -> Self {
         let phase = match () {
             () if pod.is_terminating() => Phase::Stopping,
-            () if pod.is_out_of_service() => Phase::OutOfService,
+            () if pod.is_out_of_services() => Phase::OutOfServices,
             () if pod.is_released() => Phase::Released,
             () => Phase::InPlace,
         };
         Self { phase, hold: None, is_placed: false }
+    }
+}
+
+/// A PDB's pods, while the ledger is being opened.
+struct PdbTally<'a> {
+    pdb: &'a Arc<Pdb>,
+    count: Headcount,
+    charged: Vec<Str>,
+    workloads: Vec<usize>,
+}
+
+impl<'a> PdbTally<'a> {
+    fn of(census: &Census<'a>, pdb: &'a Arc<Pdb>) -> Self {
+        let (disruptions, count) = &*census.pdb(pdb);
+        Self { pdb, count: *count, charged: disruptions.charged.clone(), workloads: Vec::new() }
     }
 }
 
@@ -34,7 +50,7 @@ impl<'a> Ledger<'a> {
     ) -> Self {
         let (inputs, snapshot) = (census.inputs, census.inputs.snapshot);
         let mut workloads = IndexMap::<&WorkloadId, (Headcount, Underway)>::default();
-        let mut pdbs = IndexMap::<_, (_, Headcount, Vec<usize>)>::default();
+        let mut pdbs = IndexMap::<_, PdbTally<'a>>::default();
         let mut entries = Vec::new();
         for (plan, progress) in pods {
             let (pod, id) = (&plan.pod, &plan.workload);
@@ -63,12 +79,11 @@ impl<'a> Ledger<'a> {
             let own =
                 if is_counted && progress.phase != Phase::Gone { snapshot.pdbs.selecting(pod) } else { Vec::new() };
             let own = own.into_iter().map(|pdb| {
-                let (index, (_, count, members)) =
-                    entry(&mut pdbs, pdb.metadata.key(), || (pdb, census.pdb(pdb).1, Vec::new()));
-                count.recount(counted, counts);
+                let (index, tally) = entry(&mut pdbs, pdb.metadata.key(), || PdbTally::of(census, pdb));
+                tally.count.recount(counted, counts);
                 // The charge for an eviction of ours is this very pod's absence, and is not taken twice.
-                count.available += u32::from(!is_serving && census.pdb(pdb).0.charged.contains(&pod.metadata.name));
-                members.push(workload);
+                tally.charged.retain(|name| is_serving || *name != pod.metadata.name);
+                tally.workloads.push(workload);
                 index
             });
             let mut own = own.collect_vec();
@@ -83,16 +98,16 @@ impl<'a> Ledger<'a> {
             let (workload, _) = entry(&mut workloads, id, || (census.workload(id), Underway::default()));
             let members = if in_hand.contains(&workload) { Vec::new() } else { snapshot.pods_of(id) };
             for pdb in members.last().into_iter().flat_map(|pod| snapshot.pdbs.selecting(pod)) {
-                pdbs.entry(pdb.metadata.key()).and_modify(|(.., members)| members.push(workload));
+                pdbs.entry(pdb.metadata.key()).and_modify(|tally| tally.workloads.push(workload));
             }
         }
         let account = |(id, (count, underway)): (&'a WorkloadId, _)| {
             WorkloadAccount::new(inputs, id, baselines.get(id).unwrap_or(&Baseline::default()), count, &underway)
         };
         let workloads = workloads.into_iter().map(account).collect_vec();
-        let pdbs = pdbs.into_iter().map(|(_, (pdb, count, members))| {
+        let pdbs = pdbs.into_iter().map(|(_, PdbTally { pdb, count, charged, workloads: members })| {
             let coming = members.into_iter().sorted_unstable().dedup().map(|it| workloads[it].balance.coming).sum();
-            PdbAccount::new(pdb, &census.pdb(pdb).0, count, coming)
+            PdbAccount::new(pdb, &census.pdb(pdb).0, count, coming, charged.len() as u32)
         });
         let mut ledger = Self {
             inputs,
@@ -113,7 +128,7 @@ impl<'a> Ledger<'a> {
 
 fn own_health(census: &Census<'_>, plan: &PodPlan, phase: Phase) -> Health {
     match census.inputs.health(&plan.pod) {
-        Health::Warming if phase == Phase::OutOfService => Health::Available,
+        Health::Warming if phase == Phase::OutOfServices => Health::Available,
         // It stands in for a pod that was up, so it is judged once it is up too.
         Health::Starting if plan.role == Role::Stay(Stay::Returned) => Health::Warming,
         health => health,

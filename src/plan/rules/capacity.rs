@@ -14,7 +14,7 @@ use crate::text::some_of;
 
 /// A question to the scheduler about these nodes, with no pods in it yet.
 pub fn request<'a>(snapshot: &'a Snapshot, stale_twins: &[&'a str], draining: &BTreeSet<Str>) -> Request<'a> {
-    let nodes = draining.iter().filter_map(|name| snapshot.nodes.named(name));
+    let nodes = snapshot.nodes.all_named(draining);
     // The twin of a live node is the same machine, and goes off with it.
     let twins = nodes.clone().filter(|node| node.is_ready()).flat_map(|node| twins::of(snapshot, node, INTERNAL_IP));
     Request {
@@ -43,6 +43,7 @@ pub fn place(planner: &Planner<'_>, draining: &BTreeSet<Str>, plan: &mut Plan) -
     let request = Request {
         incoming_pods: incoming.iter().filter_map(stored).collect(),
         vanishing: others.iter().filter(|&&at| !plan.pods[at].role.stays()).filter_map(stored).collect(),
+        holds: planner.holds,
         ..request(snapshot, &planner.stale_twins, draining)
     };
     let mut waiting = Vec::new();

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use crate::plan::ledger::rehearsal::Obstacle;
-use crate::plan::operators::{self, Keeper};
+use crate::plan::operators::{self, PdbOpener};
 use crate::plan::{Census, Code, Finding, Inputs, PodPlan, Remedy, Severity};
 use crate::snapshot::{Pdb, Str};
 use crate::text::{count, some_of};
@@ -25,12 +25,18 @@ pub fn overlap(inputs: Inputs<'_>, entry: &PodPlan) -> Option<Finding> {
 }
 
 /// Whether an operator is expected to make the PDB allow this pod's eviction.
-pub fn keeper(inputs: Inputs<'_>, draining: &BTreeSet<Str>, pdb: &Pdb, entry: &PodPlan, obstacle: &Obstacle) -> Keeper {
-    match operators::keeper(inputs.snapshot, pdb, &entry.pod, |node| draining.contains(node.name())) {
-        Keeper::Operator(operator) if !entry.moves() || (obstacle.lost_before > 0 && !operator.awaits_a_loss) => {
-            Keeper::Nobody(None)
+pub fn opener(
+    inputs: Inputs<'_>,
+    draining: &BTreeSet<Str>,
+    pdb: &Pdb,
+    entry: &PodPlan,
+    obstacle: &Obstacle,
+) -> PdbOpener {
+    match operators::opener(inputs.snapshot, pdb, &entry.pod, |node| draining.contains(node.name())) {
+        PdbOpener::Operator(operator) if !entry.moves() || (obstacle.lost_before > 0 && !operator.awaits_a_loss) => {
+            PdbOpener::Nobody(None)
         }
-        keeper => keeper,
+        opener => opener,
     }
 }
 
@@ -40,12 +46,12 @@ pub fn refusal(
     pdb: &Pdb,
     entry: &PodPlan,
     obstacle: &Obstacle,
-    keeper: Keeper,
+    opener: PdbOpener,
 ) -> Finding {
     let (inputs, meta) = (census.inputs, &pdb.metadata);
-    let why_no_operator = match keeper {
-        Keeper::Nobody(why) => why,
-        Keeper::Operator(operator) => {
+    let why_no_operator = match opener {
+        PdbOpener::Nobody(why) => why,
+        PdbOpener::Operator(operator) => {
             let message = format!("PDB {} will hold it at first. {}", meta.key(), operator.expectation);
             return Finding::new(Code::PdbOperator, Severity::Warning, message).about(entry);
         }

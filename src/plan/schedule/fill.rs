@@ -6,7 +6,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use super::Bound;
-use super::trial::Trial;
+use super::draft::DraftWindow;
 use crate::snapshot::Str;
 
 const MOST_REFUSALS: usize = 32;
@@ -16,22 +16,24 @@ const MOST_SHORT_OF_RESERVE: usize = 2;
 const FINEST_PART: usize = 16;
 
 /// Adds candidates, in order, until `most` are chosen. Returns what stopped it short of that.
-pub fn fill(trial: &mut Trial<'_, '_>, candidates: &[&Str], most: usize) -> Option<Bound> {
-    let mut search = Search { most, refusals: 0, short_of_reserve: HashMap::new(), bound: None };
+/// It is quickest where about as many can go as are `expected`.
+pub fn fill(draft: &mut DraftWindow<'_, '_>, candidates: &[&Str], most: usize, expected: usize) -> Option<Bound> {
+    let mut search = Search { most, expected, refusals: 0, short_of_reserve: HashMap::new(), bound: None };
     // While a node that is down has to wait, it still counts, so no other may pass it.
-    let (down, up) = candidates.split_at(candidates.iter().take_while(|name| trial.counts_already(name)).count());
-    let wanted = trial.chosen().len() + down.len();
-    search.add(trial, down, false);
-    if trial.chosen().len() == wanted {
+    let (down, up) = candidates.split_at(candidates.iter().take_while(|name| draft.counts_already(name)).count());
+    let wanted = draft.chosen().len() + down.len();
+    search.add(draft, down, false);
+    if draft.chosen().len() == wanted {
         // A conflict blames every node in it, of which some may still go.
-        let blamed = search.add(trial, up, true);
-        search.add(trial, &blamed, false);
+        let blamed = search.add(draft, up, true);
+        search.add(draft, &blamed, false);
     }
-    search.bound.filter(|_| trial.chosen().len() < most)
+    search.bound.filter(|_| draft.chosen().len() < most)
 }
 
 struct Search {
     most: usize,
+    expected: usize,
     refusals: usize,
     /// By zone, the single nodes that were refused for it.
     short_of_reserve: HashMap<Option<Str>, usize>,
@@ -39,32 +41,42 @@ struct Search {
 }
 
 impl Search {
-    /// Batches grow until one is too large, and are then halved. Returns the nodes that were put aside.
-    fn add<'n>(&mut self, trial: &mut Trial<'_, '_>, names: &[&'n Str], puts_aside: bool) -> Vec<&'n Str> {
+    /// Batches grow until one is too large. That is cut by a little, and then by ever more. Returns the nodes that were put aside.
+    fn add<'n>(&mut self, draft: &mut DraftWindow<'_, '_>, names: &[&'n Str], puts_aside: bool) -> Vec<&'n Str> {
         let (mut line, mut aside) = (VecDeque::from_iter(names.iter().copied()), Vec::new());
-        let (mut size, mut is_growing) = (FINEST_PART.max(trial.chosen().len()), true);
-        while self.refusals < MOST_REFUSALS && size * FINEST_PART > trial.chosen().len() {
+        // `cut` is 0 until a batch has been too large. No later one is larger than what was last cut off.
+        let (mut size, mut cut) = (FINEST_PART.max(self.expected).max(draft.chosen().len()), 0);
+        while self.refusals < MOST_REFUSALS && size * FINEST_PART > draft.chosen().len() {
             let mut batch = Vec::new();
-            while batch.len() < size.min(self.most.saturating_sub(trial.chosen().len()))
+            while batch.len() < size.min(self.most.saturating_sub(draft.chosen().len()))
                 && let Some(name) = line.pop_front()
             {
-                if self.short_of_reserve.get(&trial.zone_of(name)) >= Some(&MOST_SHORT_OF_RESERVE) {
+                if self.short_of_reserve.get(&draft.zone_of(name)) >= Some(&MOST_SHORT_OF_RESERVE) {
                     continue;
                 }
                 // One that only the batch rules out may do after all, if the batch is refused.
-                match trial.rules_out(name, &batch) {
+                match draft.rules_out(name, &batch) {
                     Some(reason) => {
-                        aside.extend(trial.rules_out(name, &[]).is_none().then_some(name));
+                        aside.extend(draft.rules_out(name, &[]).is_none().then_some(name));
                         self.bound.get_or_insert(reason);
                     }
                     None => batch.push(name),
                 }
             }
-            if batch.is_empty() {
+            // Pods never pack perfectly, so a wide window that only just fits by the totals is not worth a trial.
+            let fitting = draft.within_totals(&batch);
+            let margin = if fitting < batch.len() { fitting / FINEST_PART } else { 0 };
+            let excess = batch.split_off((fitting - margin).max(1).min(batch.len()));
+            excess.iter().rev().for_each(|name| line.push_front(name));
+            if !excess.is_empty() {
+                self.bound = Some(Bound::Reserve);
+            }
+            if batch.is_empty() || (!excess.is_empty() && batch.len() * FINEST_PART <= draft.chosen().len()) {
                 break;
             }
-            let Err(refusal) = trial.add(&batch) else {
-                size = if is_growing { size.max(trial.chosen().len()) } else { size };
+            let Err(refusal) = draft.add(&batch) else {
+                cut = cut.max(margin);
+                size = if cut == 0 { size.max(draft.chosen().len()) } else { usize::div_ceil(cut, 2) };
                 continue;
             };
             let (blamed, rest): (Vec<_>, Vec<_>) = batch.iter().partition(|name| refusal.nodes.contains(**name));
@@ -73,11 +85,12 @@ impl Search {
                 aside.extend(blamed);
                 batch = rest;
             } else if let [name] = batch[..] {
-                *self.short_of_reserve.entry(trial.zone_of(name)).or_default() +=
+                *self.short_of_reserve.entry(draft.zone_of(name)).or_default() +=
                     usize::from(*refusal.bound == Bound::Reserve);
                 batch.clear();
             } else {
-                (size, is_growing) = (batch.len() / 2, false);
+                cut = (cut * 2).max((draft.chosen().len() + batch.len()) / FINEST_PART).clamp(1, batch.len() / 2);
+                size = batch.len() - cut;
             }
             batch.into_iter().rev().for_each(|name| line.push_front(name));
             (self.bound, self.refusals) = (Some(*refusal.bound), self.refusals + 1);

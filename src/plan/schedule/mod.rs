@@ -4,24 +4,28 @@
 //! if that costs nothing more: no further pod without a node, no PDB used up, no further outage.
 
 mod bound;
+mod draft;
 mod fill;
 mod harm;
+mod order;
 #[cfg(test)]
 mod tests;
-mod trial;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::turns::{self, Limit};
-use super::{Inputs, Plan, Planner, PodPlan};
+use super::{Inputs, Plan, Planner};
+use crate::placement::Holds;
 use crate::snapshot::{Node, Str, WorkloadId};
 use crate::stored::Record;
+use draft::DraftWindow;
 use harm::Foreseen;
-use trial::Trial;
+use order::is_down;
 
 pub use bound::Bound;
 
@@ -42,9 +46,12 @@ pub struct Schedule {
 
 #[derive(Clone, Debug)]
 struct Target {
+    /// In the plan's order.
     position: usize,
     zone: Option<Str>,
     is_control_plane: bool,
+    /// Under `auto`, the workloads of its pods that have few places.
+    constrained: Vec<WorkloadId>,
 }
 
 /// Where a roll stands.
@@ -89,25 +96,27 @@ impl fmt::Display for Caveat {
 
 /// The plan of a whole roll: each node's own findings, and its step. A percentage is of `total`.
 pub fn plan(inputs: Inputs<'_>, to_do: &[Str], limit: &Limit, total: usize) -> Plan {
-    let planner = Planner::new(inputs);
-    let mut nodes = in_order(to_do.iter().filter_map(|name| inputs.snapshot.nodes.named(name)).map(AsRef::as_ref));
+    let mut planner = Planner::new(inputs);
+    let mut nodes = order::by_zone(inputs.snapshot.nodes.all_named(to_do).map(AsRef::as_ref));
     let alone = |node: &&Node| Plan { workloads: BTreeMap::new(), ..planner.judge(&[node.name().clone()]) };
     let mut plan = planner.join(nodes.par_iter().map(alone).collect());
+    let constrained = if *limit == Limit::Auto { order::constrained(&plan) } else { HashMap::new() };
     if *limit == Limit::Auto {
-        put_easy_nodes_first(&mut nodes, &plan);
+        nodes = order::for_auto(nodes, &plan, &constrained);
     }
-    let target = |(position, node): (usize, &&Node)| {
-        let (zone, is_control_plane) = (node.zone().map(Str::from), node.is_control_plane());
-        (node.name().clone(), Target { position, zone, is_control_plane })
-    };
     let mut schedule = Schedule {
         steps: Vec::new(),
         bound: Bound::Targets,
         utilisation: None,
         limit: limit.of(total),
-        targets: nodes.iter().enumerate().map(target).collect(),
+        targets: HashMap::new(),
         foreseen: Foreseen::in_plan(&plan),
     };
+    schedule.count(nodes.iter().copied());
+    for (name, workloads) in constrained {
+        schedule.targets.get_mut(name).into_iter().for_each(|target| target.constrained = workloads.clone());
+    }
+    planner.holds = Holds::Skipped;
     schedule.rehearse(&planner, nodes.iter().map(|node| node.name()).collect());
     // What a node that is out causes will pass, so the roll waits for that rather than go on beside it.
     if nodes.iter().any(|node| Record::holds(node)) {
@@ -120,51 +129,16 @@ pub fn plan(inputs: Inputs<'_>, to_do: &[Str], limit: &Limit, total: usize) -> P
     Plan { schedule: Some(schedule), ..plan }
 }
 
-/// It is out of service already, so taking it costs nothing more.
-fn is_down(node: &Node) -> bool {
-    !node.is_ready() || Record::holds(node)
-}
-
-/// The nodes that are down, and then zone by zone, beginning with theirs.
-fn in_order<'a>(nodes: impl Iterator<Item = &'a Node>) -> Vec<&'a Node> {
-    let mut nodes = nodes.sorted_by_cached_key(|node| (!Record::holds(node), !is_down(node))).collect_vec();
-    let first_zone = nodes.first().filter(|node| is_down(node)).map(|node| node.zone());
-    nodes.sort_by_cached_key(|node| {
-        (!is_down(node), Some(node.zone()) != first_zone, node.zone(), !node.spec.unschedulable)
-    });
-    nodes
-}
-
-/// A wide window fills the other nodes, and a pod with few places would find none. So the nodes that hold no
-/// such pod go first, from each zone in turn. They come back empty, and leave every zone capacity for the rest.
-fn put_easy_nodes_first(nodes: &mut [&Node], plan: &Plan) {
-    let has_few_places = |entry: &&PodPlan| {
-        let (pod, spec) = (&entry.pod, &entry.pod.spec);
-        let is_bound = !spec.pod_affinity().is_empty()
-            || !spec.pod_anti_affinity().is_empty()
-            || pod.claim_names().next().is_some();
-        harm::waits_for_node(entry) || (entry.moves() && is_bound)
-    };
-    let hard: HashSet<_> = plan.pods.iter().filter(has_few_places).map(|entry| entry.pod.node()).collect();
-    let mut taken = HashMap::<_, usize>::new();
-    let turn = |&node: &&Node| match () {
-        () if is_down(node) => 0,
-        () if hard.contains(node.name()) => usize::MAX,
-        () => *taken.entry(node.zone().map(Str::from)).and_modify(|turn| *turn += 1).or_insert(1),
-    };
-    let turns: HashMap<_, _> = nodes.iter().map(|node| node.name().clone()).zip(nodes.iter().map(turn)).collect();
-    nodes.sort_by_cached_key(|node| turns.get(node.name()).copied());
-}
-
 impl Schedule {
-    /// Targets that an earlier run has finished. One that has gone down since counts against the limit.
-    pub fn count_too<'n>(&mut self, done: impl Iterator<Item = &'n Node>) {
+    /// Adds targets. Even one that an earlier run has finished counts against the limit, if it has gone down since.
+    pub fn count<'n>(&mut self, nodes: impl Iterator<Item = &'n Node>) {
         let target = |node: &Node| Target {
             position: usize::MAX,
             zone: node.zone().map(Str::from),
             is_control_plane: node.is_control_plane(),
+            constrained: Vec::new(),
         };
-        self.targets.extend(done.map(|node| (node.name().clone(), target(node))));
+        self.targets.extend(nodes.map(|node| (node.name().clone(), target(node))));
     }
 
     pub fn width(&self) -> usize {
@@ -175,12 +149,20 @@ impl Schedule {
         self.targets.get(node)?.zone.as_ref()
     }
 
+    fn constrained_on(&self, node: &str) -> &[WorkloadId] {
+        self.targets.get(node).map_or(&[], |target| &target.constrained)
+    }
+
     /// The nodes that may start now.
     pub fn admit(&self, inputs: Inputs<'_>, window: &Window<'_>) -> Admission {
         let all = &inputs.snapshot.nodes;
         let position = |name: &Str| self.targets.get(name).map_or(usize::MAX, |target| target.position);
-        let present = window.to_come.iter().filter_map(|name| all.named(name));
-        let order = |node: &&std::sync::Arc<Node>| (!Record::holds(node), !is_down(node), position(node.name()));
+        let present = all.all_named(window.to_come);
+        // While a pod with few places waits for its sibling, it holds up every pod that could take one of them.
+        let moving: HashSet<_> = window.draining.iter().flat_map(|name| self.constrained_on(name)).collect();
+        let would_wait = |name: &Str| self.constrained_on(name).iter().any(|id| moving.contains(id));
+        let order =
+            |node: &&Arc<Node>| (!Record::holds(node), !is_down(node), would_wait(node.name()), position(node.name()));
         let candidates = present.sorted_by_cached_key(order).map(|node| node.name()).collect_vec();
         let is_unavailable =
             |node: &Node| Record::holds(node) || (!node.is_ready() && self.targets.contains_key(node.name()));
@@ -195,21 +177,32 @@ impl Schedule {
             return nothing(bound);
         }
         let planner = Planner::new(inputs).knowing(window.sizes);
-        let mut trial = Trial::live(self, &planner, window.out, window.draining);
+        let start = || DraftWindow::live(self, &planner, window.out, window.draining);
+        let mut draft = start();
         let is_first_in_line = window.out.is_empty() && all.named(next).is_some_and(|node| is_down(node));
         let mut caveat = None;
         if is_first_in_line {
-            caveat = trial.force(next);
+            caveat = draft.force(next);
         }
         let mut refused = None;
         if caveat.is_none() {
-            refused = fill::fill(&mut trial, &candidates[usize::from(is_first_in_line)..], most);
+            refused = fill::fill(
+                &mut draft,
+                &candidates[usize::from(is_first_in_line)..],
+                most,
+                self.width().saturating_sub(window.out.len()),
+            );
         }
-        if window.out.is_empty() && trial.chosen().is_empty() {
-            caveat = trial.force(next);
+        // The next node is passed over only for what may pass. At a lasting blocker the roll ends, and does so early.
+        if window.out.is_empty() && !draft.chosen().contains(next) {
+            let mut alone = start();
+            let objection = alone.force(next);
+            if draft.chosen().is_empty() || alone.has_lasting_blocker() {
+                (draft, caveat) = (alone, objection);
+            }
         }
-        let bound = if trial.chosen().len() == candidates.len() { Bound::Targets } else { refused.unwrap_or(bound) };
-        match trial.into_parts() {
+        let bound = if draft.chosen().len() == candidates.len() { Bound::Targets } else { refused.unwrap_or(bound) };
+        match draft.into_parts() {
             (nodes, _) if nodes.is_empty() => nothing(bound),
             (nodes, plan) => Admission { nodes, plan: planner.conclude(plan), bound, caveat },
         }
@@ -231,29 +224,30 @@ impl Schedule {
             Some(limit) => limit,
         };
         let down = candidates.iter().take_while(|name| others.contains(name)).collect_vec();
-        let strangers = others.into_iter().filter(|name| !down.contains(&&name)).collect_vec();
+        let foreign = others.into_iter().filter(|name| !down.contains(&&name)).collect_vec();
         let holds_record = |name: &&&&Str| inputs.snapshot.nodes.named(name).is_some_and(|node| Record::holds(node));
         // One that is drained already takes nobody's turn.
         let drained = down.iter().take_while(holds_record).count();
         let free = limit.saturating_sub(out);
-        let most = free.saturating_sub(strangers.len()).max(drained.min(free));
+        let most = free.saturating_sub(foreign.len()).max(drained.min(free));
         // While one that is down has to wait, it still counts, so no other may take its place.
-        (most, if most < free { Bound::Crowded(strangers) } else { Bound::Limit(limit) })
+        (most, if most < free { Bound::Crowded(foreign) } else { Bound::Limit(limit) })
     }
 
     /// Works out the steps, each with all the other nodes in service.
     fn rehearse(&mut self, planner: &Planner<'_>, mut to_come: Vec<&Str>) {
         let inputs = planner.inputs;
-        let strangers = turns::out_of_service(&inputs.snapshot.nodes, |name| self.targets.contains_key(name));
+        let foreign = turns::out_of_service(&inputs.snapshot.nodes, |name| self.targets.contains_key(name));
         let (mut steps, mut widest) = (Vec::<Vec<Str>>::new(), (0, Bound::Targets));
+        let mut expected = to_come.len();
         while let Some((&first, rest)) = to_come.split_first() {
-            let (most, bound) = self.most(inputs, &to_come, 0, steps.len(), strangers.clone());
+            let (most, bound) = self.most(inputs, &to_come, 0, steps.len(), foreign.clone());
             let (step, refused) = if most > 1 && !rest.is_empty() {
-                let mut trial = Trial::rehearsed(self, planner);
-                trial.force(first);
-                let refused = fill::fill(&mut trial, rest, most);
-                let position = |name: &Str| self.targets.get(name).map(|target| target.position);
-                (trial.into_parts().0.into_iter().sorted_by_key(position).collect(), refused)
+                let mut draft = DraftWindow::rehearsed(self, planner);
+                draft.force(first);
+                let refused = fill::fill(&mut draft, rest, most, expected);
+                expected = draft.chosen().len();
+                (draft.into_parts().0, refused)
             } else {
                 (vec![first.clone()], None)
             };
@@ -264,11 +258,17 @@ impl Schedule {
                     (step.len(), if step.len() == to_come.len() { Bound::Targets } else { refused.unwrap_or(bound) });
             }
             let taken: HashSet<_> = step.iter().collect();
-            match step.len() {
-                1 => drop(to_come.remove(0)),
-                _ => to_come.retain(|name| !taken.contains(name)),
+            if step.len() == 1 {
+                to_come.remove(0);
+            } else {
+                to_come.retain(|name| !taken.contains(name));
+                // From here on nodes come back empty. One that needs that goes when it can, and the others fill the gaps.
+                to_come.sort_by_key(|name| self.constrained_on(name).is_empty());
             }
             steps.push(step);
+        }
+        for (position, name) in steps.iter().flatten().enumerate() {
+            self.targets.get_mut(name).into_iter().for_each(|target| target.position = position);
         }
         let widest_step = steps.iter().find(|step| step.len() == widest.0);
         self.utilisation =

@@ -120,6 +120,37 @@ fn auto_mixes_zones_unless_a_pod_waits() {
 }
 
 #[test]
+fn auto_keeps_nodes_that_share_a_workload_apart() {
+    let cluster = Cluster::of("abcdwxyz").deployment("web", "ab", "").deployment("api", "cd", "");
+    assert_eq!(steps(&schedule(&cluster, "abcd", "auto")), "a cbd");
+}
+
+#[test]
+fn auto_takes_constrained_nodes_once_others_are_back_and_keeps_the_rest_to_fill_gaps() {
+    let cluster = Cluster::of("abcdef").deployment("web", "aabbccddeeff", &cpus(1)).deployment(
+        "db",
+        "a",
+        &confined("db", "abcdef"),
+    );
+    assert_eq!(steps(&schedule(&cluster, "abcdef", "auto")), "b cd ae f");
+}
+
+#[test]
+fn auto_passes_over_a_node_whose_constrained_pod_would_wait_for_a_sibling() {
+    let cluster = Cluster::of("abcdexyz").deployment("db", "ab", &confined("db", "abxyz"));
+    let mut planned = schedule(&cluster, "abc", "auto");
+    planned.targets.get_mut("c").unwrap().position = usize::MAX;
+    assert_eq!(admit(&planned, &cluster, "bc", "a", "a").nodes, ["c", "b"]);
+}
+
+#[test]
+fn a_lasting_blocker_on_the_next_node_is_not_put_off() {
+    let planned = schedule(&Cluster::of("abc"), "abc", "2");
+    let admission = admit(&planned, &Cluster::of("abc").bare("stray", 'a', ""), "abc", "", "");
+    assert!(admission.nodes == ["a"] && admission.plan.is_blocked());
+}
+
+#[test]
 fn control_plane_nodes_go_one_at_a_time_and_a_lone_one_alone() {
     let role = labelled("node-role.kubernetes.io/control-plane", "");
     let with = |servers: &str| servers.chars().fold(Cluster::of("abcde"), |it, name| it.node(&name.to_string(), &role));

@@ -26,6 +26,14 @@ fn a_status_that_trails_its_pods_raises_no_alarm() {
 }
 
 #[test]
+fn an_eviction_that_is_under_way_is_no_blocker() {
+    let charged = "spec: {selector: {}, minAvailable: 2}, status: {disruptedPods: {web-1: '2027-01-02T12:00:00Z'}}";
+    let finds = |nodes| Cluster::of("abc").deployment("web", nodes, "").add(|s| &mut s.pdbs, "web", charged).finds("");
+    assert_eq!(finds("abc"), "");
+    assert_eq!(finds("abC"), "!pdb-blocked(web-0)");
+}
+
+#[test]
 fn a_tight_pdb_takes_rounds() {
     web("aaaaa", "maxUnavailable: 2").says("", "5 pods through in 3 rounds");
 }

@@ -6,14 +6,14 @@ use itertools::Itertools;
 
 use super::harm::{self, Cause, Harm};
 use super::{Bound, Caveat, Schedule, is_down};
-use crate::placement::{Placement, Request};
+use crate::placement::{Holds, Placement, Request};
 use crate::plan::rules::capacity;
 use crate::plan::{Code, Finding, Plan, Planner, PodPlan, Replacement, Role, Severity, Stranded};
 use crate::snapshot::{Pod, Str};
 use crate::stored::{Awaited, Record};
 
 /// A window that is being filled.
-pub struct Trial<'s, 'a> {
+pub struct DraftWindow<'s, 'a> {
     schedule: &'s Schedule,
     planner: &'s Planner<'a>,
     out: &'s [Str],
@@ -39,12 +39,12 @@ impl From<Bound> for Refusal {
     }
 }
 
-impl<'s, 'a> Trial<'s, 'a> {
+impl<'s, 'a> DraftWindow<'s, 'a> {
     pub fn live(schedule: &'s Schedule, planner: &'s Planner<'a>, out: &'s [Str], draining: &'s [Str]) -> Self {
         let (plan, harms) = Default::default();
-        let mut trial = Self { schedule, planner, out, draining, is_rehearsal: false, chosen: Vec::new(), plan, harms };
-        trial.accept(&[], trial.judge(&[]));
-        trial
+        let mut draft = Self { schedule, planner, out, draining, is_rehearsal: false, chosen: Vec::new(), plan, harms };
+        draft.accept(&[], draft.judge(&[]));
+        draft
     }
 
     pub fn rehearsed(schedule: &'s Schedule, planner: &'s Planner<'a>) -> Self {
@@ -57,6 +57,10 @@ impl<'s, 'a> Trial<'s, 'a> {
 
     pub fn into_parts(self) -> (Vec<Str>, Plan) {
         (self.chosen, self.plan)
+    }
+
+    pub fn has_lasting_blocker(&self) -> bool {
+        self.plan.findings.iter().any(|finding| finding.is_open() && !finding.code.can_pass_with_time())
     }
 
     pub fn zone_of(&self, name: &str) -> Option<Str> {
@@ -98,9 +102,22 @@ impl<'s, 'a> Trial<'s, 'a> {
         caveat
     }
 
+    /// How many of the batch's first nodes leave the reserve of `auto`, by the totals alone.
+    pub fn within_totals(&self, batch: &[&Str]) -> usize {
+        let sizes = (1..=batch.len()).collect_vec();
+        sizes.partition_point(|&size| {
+            self.schedule.limit.is_some() || self.spare_node(&self.with(&batch[..size])).is_ok()
+        })
+    }
+
+    /// The nodes that would be out.
+    fn with<'n>(&'n self, batch: &[&'n Str]) -> Vec<&'n Str> {
+        self.out.iter().chain(&self.chosen).chain(batch.iter().copied()).collect()
+    }
+
     /// Takes all of the nodes in, or none.
     pub fn add(&mut self, batch: &[&Str]) -> Result<(), Refusal> {
-        let all = self.out.iter().chain(&self.chosen).chain(batch.iter().copied()).collect_vec();
+        let all = self.with(batch);
         let is_alone = all.len() == 1;
         let spare = if is_alone || self.schedule.limit.is_some() { None } else { Some(self.spare_node(&all)?) };
         let plan = self.judge(batch);
@@ -242,11 +259,7 @@ impl<'s, 'a> Trial<'s, 'a> {
         let mut out: HashSet<_> = all.iter().map(|name| name.as_str()).collect();
         let spare = scheduler.largest_node(&out).ok_or(Bound::Reserve)?;
         out.insert(spare);
-        if scheduler.utilisation_without(&out).is_some_and(|share| share > 1.0) {
-            Err(Bound::Reserve)
-        } else {
-            Ok(spare)
-        }
+        if scheduler.overflows_without(&out) { Err(Bound::Reserve) } else { Ok(spare) }
     }
 
     /// The spare node's failure must strand no pod that it would not strand anyway.
@@ -266,9 +279,12 @@ impl<'s, 'a> Trial<'s, 'a> {
         let (replaced, vanishing): (Vec<_>, Vec<_>) = leaving.partition(|entry| is_replaced(entry));
         let stored = |entry: &PodPlan| pods.current(&entry.pod).map(AsRef::as_ref);
         let names: BTreeSet<_> = plan.node_names().into_iter().chain(failing.cloned()).collect();
+        // Siblings read the same objects, and side by side find them in the processor's cache.
+        let replaced = replaced.into_iter().sorted_by_key(|entry| &entry.workload);
         let request = Request {
-            incoming_pods: self.on_their_way(plan).chain(replaced.into_iter().filter_map(stored)).collect(),
+            incoming_pods: self.on_their_way(plan).chain(replaced.filter_map(stored)).collect(),
             vanishing: vanishing.into_iter().filter_map(stored).collect(),
+            holds: Holds::Skipped,
             ..capacity::request(inputs.snapshot, &self.planner.stale_twins, &names)
         };
         let fits = |placement: &Placement| match placement {
