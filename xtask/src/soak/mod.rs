@@ -2,13 +2,17 @@
 //! plugin judges what its clients would see.
 
 mod apps;
+mod mishap;
 mod night;
 mod observer;
+mod real;
 mod scene;
 mod world;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::num::NonZeroUsize;
+use std::panic::{RefUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -30,6 +34,9 @@ pub struct Options {
     /// How many control planes to run at once
     #[arg(long, default_value = "2")]
     jobs: NonZeroUsize,
+    /// Use real nodes under HTTP load, one cluster at a time
+    #[arg(long, conflicts_with = "jobs")]
+    real: bool,
     /// Try this binary, and not a fresh debug build
     #[arg(long)]
     plugin: Option<PathBuf>,
@@ -48,12 +55,15 @@ pub fn run(options: &Options) -> Result<()> {
     fs::create_dir_all(&logs)?;
     let (next, endings) = (AtomicU64::new(0), Mutex::new(BTreeMap::new()));
     thread::scope(|scope| {
-        for _ in 0..options.jobs.get() {
+        for _ in 0..if options.real { 1 } else { options.jobs.get() } {
             scope.spawn(|| {
                 let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
                 for index in indices.take_while(|index| *index < options.count) {
                     let seed = options.seed.wrapping_add(index);
-                    let ending = try_seed(seed, &plugin, &logs);
+                    let ending = match options.real {
+                        true => try_scene(seed, &real::Scene::random(seed), real::play, &plugin, &logs),
+                        false => try_scene(seed, &Scene::random(seed), night::play, &plugin, &logs),
+                    };
                     endings.lock().expect("a healthy lock").insert(seed, ending);
                 }
             });
@@ -62,11 +72,15 @@ pub fn run(options: &Options) -> Result<()> {
     summarise(&endings.into_inner()?, &logs)
 }
 
-fn try_seed(seed: u64, plugin: &Path, logs: &Path) -> Ending {
-    let scene = Scene::random(seed);
+fn try_scene<S: Display + RefUnwindSafe>(
+    seed: u64,
+    scene: &S,
+    play: fn(&S, &Path) -> (Ending, String),
+    plugin: &Path,
+    logs: &Path,
+) -> Ending {
     // The lab panics when it waits in vain, which must not end the other seeds.
-    let (ending, log) =
-        std::panic::catch_unwind(|| night::play(&scene, plugin)).unwrap_or((Ending::LabFailed, String::new()));
+    let (ending, log) = catch_unwind(|| play(scene, plugin)).unwrap_or((Ending::LabFailed, String::new()));
     let mut text = format!("seed {seed}: {scene}: {ending}");
     if let Ending::Broken(breaches) = &ending {
         text.extend(breaches.iter().map(|(promise, evidence)| format!("\n    {promise}: {evidence}")));

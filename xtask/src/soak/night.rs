@@ -5,18 +5,17 @@ use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use fastrand::Rng;
 use lab::*;
 
+use super::mishap::{self, LONGER_THAN_A_LOCK, Mishap, signal};
 use super::observer::{Breach, LATE_APP, Observer};
-use super::scene::{Mishap, POOL, Prior, Scene, Task};
+use super::scene::{POOL, Prior, Scene, Task};
 use super::world::{COMMAND, Sight, World};
 
 const RUN_LIMIT: Duration = Duration::from_secs(400);
 const LOOK_EVERY: Duration = Duration::from_millis(150);
 /// A change this soon before a run's end may have come after its last look.
 const LAST_LOOK: Duration = Duration::from_secs(2);
-const LONGER_THAN_A_LOCK: Duration = Duration::from_secs(17);
 const RECOVERY: Duration = Duration::from_secs(40);
 
 #[derive(strum::Display)]
@@ -125,11 +124,7 @@ impl Night<'_> {
     }
 
     fn colleague(&self, node: &str) -> Invocation {
-        self.as_colleague(self.with_consent("--stall-timeout 20s").arg(node))
-    }
-
-    fn as_colleague(&self, run: Invocation) -> Invocation {
-        run.kubeconfig(self.lab.kubeconfig(User::Limited)).env("USER", "colleague")
+        mishap::as_colleague(self.lab, self.with_consent("--stall-timeout 20s").arg(node))
     }
 
     fn task(&self, flags: &str) -> Invocation {
@@ -145,7 +140,7 @@ impl Night<'_> {
 
     fn struck_run(&mut self) -> Outcome {
         let (scene, mut task) = (self.scene, self.task("--stall-timeout 25s"));
-        let proxy = (scene.mishap == Mishap::BadNetwork).then(|| bad_network(self.lab, scene.seed));
+        let proxy = (scene.mishap == Mishap::BadNetwork).then(|| mishap::bad_network(self.lab, scene.seed));
         if let Some(proxy) = &proxy {
             task = task.kubeconfig(proxy.kubeconfig());
         }
@@ -165,7 +160,7 @@ impl Night<'_> {
             .require(is_excused, Breach::Unfinished, || format!("{}, although nothing went wrong", outcome.status));
         if let Some(colleague) = colleague {
             self.finish(colleague);
-            self.finish(self.as_colleague(self.plugin("--restore").arg(&scene.spares[0])).start());
+            self.finish(mishap::as_colleague(self.lab, self.plugin("--restore").arg(&scene.spares[0])).start());
         }
         outcome
     }
@@ -178,11 +173,7 @@ impl Night<'_> {
         match scene.mishap {
             Mishap::Nothing | Mishap::BadNetwork | Mishap::CrashingReplacements => return None,
             Mishap::ServerRestart => lab.restart_api_server(),
-            Mishap::ServerFreeze => {
-                lab.freeze_api_server();
-                sleep(Duration::from_secs(Rng::with_seed(scene.seed).u64(2..20)));
-                lab.thaw_api_server();
-            }
+            Mishap::ServerFreeze => mishap::freeze_api_server(lab, scene.seed),
             Mishap::Kill | Mishap::KillThenRestore => {
                 // The worst moment in a roll is under its command.
                 self.pass(RECOVERY, |_, sight| {
@@ -236,9 +227,7 @@ impl Night<'_> {
             self.await_recovery(RECOVERY);
         }
         // An eviction that was cut off after the server had charged the PDB is refunded only two minutes later.
-        let flags = format!(
-            "--leave {NAMESPACE}/{LATE_APP} --allow pdb-blocked={NAMESPACE}/app*,pdb-blocked={NAMESPACE}/first* --stall-timeout 150s"
-        );
+        let flags = format!("--leave {NAMESPACE}/{LATE_APP} --stall-timeout 150s");
         self.attempt(self.task(&flags).start())
     }
 
@@ -320,16 +309,4 @@ impl Night<'_> {
         self.observer.watch(&sight, &self.world);
         sight
     }
-}
-
-fn signal(run: &mut Run, signal: Signal) {
-    if run.is_running() {
-        run.signal(signal);
-    }
-}
-
-fn bad_network(lab: &Lab, seed: u64) -> Proxy {
-    let mut rng = Rng::with_seed(seed);
-    let faults = [Fault::LoseAnswer, Fault::Throttle, Fault::Refuse(503)];
-    lab.proxy(move |_, _| faults.get(rng.usize(..faults.len() * 8)).copied())
 }

@@ -19,6 +19,8 @@ pub enum Breach {
     LostWithoutConsent,
     #[strum(to_string = "a workload had too few available pods")]
     Unavailable,
+    #[strum(to_string = "a request failed")]
+    FailedRequest,
     #[strum(to_string = "a pod was left Pending")]
     LeftPending,
     #[strum(to_string = "a command ran on a node in service")]
@@ -227,16 +229,16 @@ impl<'a> Observer<'a> {
 
     /// After a finished run and a restore, no trace of the plugin remains.
     pub fn check_nothing_is_left(&mut self, sight: &Sight) {
-        for object in sight.nodes.iter().chain(&sight.pods) {
-            let marks =
-                json!([object["metadata"]["labels"], object["metadata"]["annotations"], object["spec"]["taints"]])
-                    .to_string();
-            let is_clean = !object.is_cordoned() && !marks.contains("safe-drain");
-            self.require(is_clean || self.foreign.contains(object.name()), Breach::Leftovers, || {
-                format!("{} has {marks}", object.id())
-            });
-        }
+        let ours = sight.nodes.iter().chain(&sight.pods).filter(|object| !self.foreign.contains(object.name()));
+        self.breaches.extend(ours.filter_map(marks_on).take(1).map(|marks| (Breach::Leftovers, marks)));
     }
+}
+
+/// A cordon, or anything that the plugin wrote.
+pub fn marks_on(object: &Object) -> Option<String> {
+    let marks =
+        json!([object["metadata"]["labels"], object["metadata"]["annotations"], object["spec"]["taints"]]).to_string();
+    (object.is_cordoned() || marks.contains("safe-drain")).then(|| format!("{} has {marks}", object.id()))
 }
 
 /// Apps have no dash in their names.

@@ -8,6 +8,7 @@ use lab::*;
 use strum::VariantArray;
 
 use super::apps::{App, DISK};
+use super::mishap::{self, Mishap};
 
 pub const POOL: (&str, &str) = ("pool", "old");
 
@@ -39,30 +40,6 @@ pub enum Task {
 pub enum Prior {
     Cordoned,
     Drained,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, VariantArray)]
-pub enum Mishap {
-    Nothing,
-    ServerRestart,
-    ServerFreeze,
-    /// Requests are throttled or refused, answers are lost and watches are dropped.
-    BadNetwork,
-    Kill,
-    KillThenRestore,
-    Interrupt,
-    Uncordon,
-    /// This and the next three strike the first app.
-    Rollout,
-    ScaleUp,
-    ScaleDown,
-    CrashingReplacements,
-    LatePod,
-    DeadNode,
-    /// Another user drains a spare node at the same time.
-    Colleague,
-    /// The process stands still for longer than its lock lasts, while a colleague drains.
-    Sleep,
 }
 
 impl Scene {
@@ -107,7 +84,7 @@ impl Scene {
             lab.create(attachment(DISK, host));
             lab.patch_status(Kind::VolumeAttachment, DISK, json!({"attached": true}));
         }
-        lab.grant(cluster_role("colleague").allowing(&["*"], "*", &["*"]));
+        mishap::admit_colleague(&lab);
         lab
     }
 
