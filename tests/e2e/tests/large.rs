@@ -16,7 +16,7 @@ fn a_partial_read_gives_the_plan_of_a_full_one_and_carries_a_drain() {
     let others: Vec<_> = (10..40).map(|number| format!("node-{number}")).collect();
     lab.add(others.iter().map(|name| node(name).capacity("cpu", "4")));
     lab.add(others[..others.len() - 1].iter().map(|name| big(pod(&format!("on-{name}"), name))));
-    let idle = json!({"nodeName": null, "schedulingGates": [{"name": "example.com/never"}]});
+    let idle = json!({"nodeName": null, "schedulerName": "nobody", "nodeSelector": {"pool": "none"}});
     lab.create_all((0..FILLERS).map(|number| pod(&format!("filler-{number}"), "").pod_spec(idle.clone())));
 
     let partial = lab.plan("node-a").exits(Exit::Blocked).finds("unchecked", Severity::Warning, "--full-read");

@@ -26,10 +26,12 @@ fn a_quiet_cluster_has_nothing_to_tell_and_is_only_read() {
 fn a_drained_node_shows_who_and_why_until_it_is_restored() {
     let lab = pool();
     lab.drain("node-a --reason 'bad \x1b[2Jfan'").exits(Exit::Done);
-    let shown =
-        lab.safe_drain("--status").exits(Exit::Incomplete).says("operator").says("fan").says("node-a --restore");
+    let shown = lab.safe_drain("--status").exits(Exit::Incomplete).says("fan").says("node-a --restore");
     assert!(!shown.stdout.contains('\x1b'));
-    assert_eq!(status(&lab, Exit::Incomplete)["outOfService"][0]["user"], "operator");
+    // An older server does not tell a client its user name.
+    let user = has_kubernetes(28).then_some("operator");
+    assert_eq!(status(&lab, Exit::Incomplete)["outOfService"][0]["user"], json!(user));
+    assert!(shown.stdout.contains(user.unwrap_or("@")), "{shown}");
     lab.safe_drain("--audit").exits(Exit::Done).says("1 node out of service");
     lab.drain("node-a --restore").exits(Exit::Done);
     assert_eq!(status(&lab, Exit::Done)["outOfService"], json!([]));

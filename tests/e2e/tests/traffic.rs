@@ -56,7 +56,11 @@ fn each_pod_is_out_of_its_service_for_the_delay_and_the_pdb_holds() {
 
 #[test]
 fn a_pod_that_needs_no_mark_gets_none_and_costs_no_time() {
-    let sleeping = deployment("sleepy", 2).container(json!({"lifecycle": {"preStop": {"sleep": {"seconds": 7200}}}}));
+    let hook = match has_kubernetes(30) {
+        true => json!({"sleep": {"seconds": 7200}}),
+        false => json!({"exec": {"command": ["sleep", "7200"]}}),
+    };
+    let sleeping = deployment("sleepy", 2).container(json!({"lifecycle": {"preStop": hook}}));
     let sleeping = sleeping.pod_spec(json!({"terminationGracePeriodSeconds": 7200}));
     let lab = Lab::crowded([deployment("worker", 2), sleeping, service("sleepy")]);
     lab.drain("node-a").args(UNTIL_TOLD).exits(Exit::Done).finds_no("drops-requests", "");

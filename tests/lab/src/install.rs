@@ -40,6 +40,12 @@ pub fn programs() -> Result<PathBuf> {
     })
 }
 
+/// Whether the lab's Kubernetes is 1.`minor` or later.
+pub fn has_kubernetes(minor: u32) -> bool {
+    let own = kubernetes_version().split('.').nth(1).and_then(|own| own.parse::<u32>().ok());
+    own.is_none_or(|own| own >= minor)
+}
+
 /// A minor version such as `1.30` stands for its pinned patch release.
 pub(crate) fn kubernetes_version() -> String {
     let Ok(asked) = env::var(VERSION_VARIABLE) else {

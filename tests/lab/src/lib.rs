@@ -32,7 +32,7 @@ mod wait;
 pub use api::{Api, ApiError};
 pub use cluster::Lab;
 pub use http::Method;
-pub use install::{conda_packages, programs};
+pub use install::{conda_packages, has_kubernetes, programs};
 pub use janitor::Scratch;
 pub use kind::Kind;
 pub use kubelets::{History, Kubelets, Termination};

@@ -45,9 +45,9 @@ fn time(runs: usize, scene: impl Fn(&Lab), drain: impl Fn(&Lab) -> Invocation) -
         Ok(Sample {
             seconds,
             requests: Some(lab.requests().len() as f64),
-            mebibytes: None,
             moves_per_pod: Some(history.terminations.len() as f64 / pods as f64),
             outages: Some(history.outages().len() as f64),
+            ..Sample::default()
         })
     })
 }
@@ -57,6 +57,11 @@ pub fn full_node(lab: &Lab) {
     lab.add(["node-a", "node-b"].map(node));
     lab.add(apps(110).map(|app| deployment(&app, 2).one_per_node().starts_in(1.0).stops_in(1.0)));
     lab.add(["node-c", "node-d"].map(node));
+}
+
+pub fn behind_services(lab: &Lab) {
+    full_node(lab);
+    lab.add(apps(110).map(|app| service(&app)));
 }
 
 pub fn tight_budget(lab: &Lab, start_seconds: f64) {

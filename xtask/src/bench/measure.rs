@@ -11,6 +11,7 @@ use wait4::Wait4;
 #[derive(Clone, Copy, Default)]
 pub struct Sample {
     pub seconds: f64,
+    pub cpu_seconds: f64,
     pub requests: Option<f64>,
     pub mebibytes: Option<f64>,
     pub moves_per_pod: Option<f64>,
@@ -30,7 +31,13 @@ impl Sample {
             log.rewind()?;
             bail!("{:?} ended with {}:\n{}", command.get_program(), usage.status, io::read_to_string(log)?);
         }
-        Ok(Self { seconds, mebibytes: Some(usage.rusage.maxrss as f64 / f64::from(1 << 20)), ..Self::default() })
+        let cpu_seconds = (usage.rusage.utime + usage.rusage.stime).as_secs_f64();
+        Ok(Self {
+            seconds,
+            cpu_seconds,
+            mebibytes: Some(usage.rusage.maxrss as f64 / f64::from(1 << 20)),
+            ..Self::default()
+        })
     }
 
     /// Also counts the requests that it makes of the lab.
@@ -50,6 +57,7 @@ impl Sample {
         };
         Ok(Self {
             seconds: median(|sample| Some(sample.seconds)).unwrap_or_default(),
+            cpu_seconds: median(|sample| Some(sample.cpu_seconds)).unwrap_or_default(),
             requests: median(|sample| sample.requests),
             mebibytes: median(|sample| sample.mebibytes),
             moves_per_pod: median(|sample| sample.moves_per_pod),

@@ -44,12 +44,16 @@ enum Scenario {
     LargePlan,
     /// The same with many namespaces, many PDBs, fat pods and spread constraints
     Shapes,
-    /// Plan and audit from a JSON dump, against `jq empty`
+    /// Plan and audit from a JSON and a YAML dump, against `jq empty`
     Dump,
+    /// Plan a roll of 100 nodes and of 1,000, at each kind of width
+    RollPlan,
     /// Plan a small cluster, near and 100 ms away, against kubectl's client dry run
     SmallPlan,
     /// Drain 110 pods that take 1 s to stop and 1 s to start
     FullNode,
+    /// The same with each pod behind a Service
+    BehindServices,
     /// Drain 8 replicas of which one may be down
     TightBudget,
     /// The same with 6 s starts, and --surge
@@ -96,8 +100,10 @@ pub fn run(options: &Options) -> Result<()> {
                 Shape::UNUSUAL.into_iter().try_for_each(|shape| plans::large(&bench, nodes_or(500), shape))
             }
             Scenario::Dump => dump::compare(&bench, nodes_or(5000)),
+            Scenario::RollPlan => dump::roll_plans(&bench),
             Scenario::SmallPlan => plans::small(&bench),
             Scenario::FullNode => drains::compare(&bench, drains::full_node, "node-a", ""),
+            Scenario::BehindServices => drains::compare(&bench, drains::behind_services, "node-a", ""),
             Scenario::TightBudget => drains::compare(&bench, |lab| drains::tight_budget(lab, 1.0), "node-a", ""),
             Scenario::SlowStart => drains::compare(&bench, |lab| drains::tight_budget(lab, 6.0), "node-a", "--surge"),
             Scenario::RetirePool => drains::compare(&bench, drains::retire_pool, "-l pool=old", ""),

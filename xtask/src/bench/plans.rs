@@ -19,6 +19,10 @@ pub fn large(bench: &Bench, nodes: usize, shape: Shape) -> Result<()> {
     // Only this one looks at budgets.
     let kubectl = time(lab.kubectl("drain --dry-run=server").arg(TARGET))?.print("kubectl drain --dry-run=server");
     time(lab.program(&bench.plugin).args("--plan -o json").arg(TARGET))?.print_against("safe-drain --plan", kubectl);
+    let roll = format!("-l {ZONE} --plan --max-unavailable auto -- true");
+    for (label, arguments) in [("--status", "--status"), ("--audit", "--audit"), ("--plan, a roll with auto", &roll)] {
+        time(lab.program(&bench.plugin).args(arguments))?.print(&format!("safe-drain {label}"));
+    }
     Ok(())
 }
 

@@ -35,7 +35,7 @@ use std::thread;
 use anyhow::{Context, Result, ensure};
 
 use crate::cluster::Lab;
-use crate::install::{kubernetes_version, take_turn};
+use crate::install::{has_kubernetes, take_turn};
 use crate::kind::Kind;
 use crate::kubelets::Nodes;
 use crate::objects::Object;
@@ -166,13 +166,8 @@ impl RealLab {
 fn check_support(mode: ProxyMode) -> Result<()> {
     host::check_namespaces().context("real nodes need user namespaces, which this machine forbids")?;
     tools::run(Command::new("apt-get").arg("--version")).context("real nodes take containerd from apt")?;
-    ensure!(mode != ProxyMode::Nftables || has_nftables_mode(), "kube-proxy's nftables mode needs Kubernetes 1.31");
+    ensure!(mode != ProxyMode::Nftables || has_kubernetes(31), "kube-proxy's nftables mode needs Kubernetes 1.31");
     Ok(())
-}
-
-fn has_nftables_mode() -> bool {
-    let minor = kubernetes_version().split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
-    minor.is_none_or(|minor| minor >= 31)
 }
 
 impl Deref for RealLab {
