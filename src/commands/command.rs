@@ -20,6 +20,7 @@ use crate::snapshot::{EXTERNAL_IP, INTERNAL_IP, Node, Str};
 use crate::supervisor::{self, Supervised};
 use crate::text::span;
 
+const NODE_PLACEHOLDER: &str = "{node}";
 /// What ssh exits with when the host goes away under it.
 const SSH_DISCONNECTED: i32 = 255;
 /// Something that the command left running can hold its pipes open for ever, and our reader can pause.
@@ -59,6 +60,15 @@ impl From<supervisor::Error> for Failure {
     }
 }
 
+/// So that no node is drained for a command that cannot start.
+pub fn check_programs(roll: &Roll) -> anyhow::Result<()> {
+    let programs = [Some(&roll.command), roll.gate.as_ref()].into_iter().flatten().filter_map(|words| words.first());
+    for program in programs.filter(|program| !program.contains(NODE_PLACEHOLDER)) {
+        anyhow::ensure!(which::which(program).is_ok(), "cannot run {program:?}: there is no such executable file");
+    }
+    Ok(())
+}
+
 /// The command is stopped by the token, and also where this future is dropped or the process ends.
 pub async fn run(roll: &Roll, node: &Node, ui: &Ui, stop: &CancellationToken) -> Result<(), Failure> {
     ui.event(&Event::on_node(EventKind::CommandStarted, node.name(), "running the command"));
@@ -89,7 +99,7 @@ async fn execute(
         return Err(Failure::Stopped);
     }
     let name = node.name();
-    let words: Vec<_> = words.iter().map(|word| word.replace("{node}", name)).collect();
+    let words: Vec<_> = words.iter().map(|word| word.replace(NODE_PLACEHOLDER, name)).collect();
     let address = node.addresses(INTERNAL_IP).chain(node.addresses(EXTERNAL_IP)).next().map_or("", Str::as_str);
     let mut program = Supervised::start(&words, &[("NODE_NAME", name), ("NODE_IP", address)])?;
     let (stdout, stderr) = program.take_output();

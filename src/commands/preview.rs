@@ -7,7 +7,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::{Run, Stop, Watchdog};
-use crate::cli::{Mode, Options};
+use crate::cli::{Format, Mode, Options};
 use crate::cluster::read::Depth;
 use crate::dump;
 use crate::output::question::Answer;
@@ -81,7 +81,10 @@ pub fn save_policy(
     let Some(path) = options.save_policy.as_ref().filter(|_| !account.has_saved_policy) else { return Ok(()) };
     saved_policy::write(path, &saved_policy::render(options, answers, &account.plan.findings))?;
     account.has_saved_policy = true;
-    ui.say(&format!("Saved the policy as {}. Review it, and pass it with --policy.", path.display()));
+    // A long audit would push it off the screen, so its summary says it.
+    if options.mode != Mode::Audit || !matches!(options.format, Format::Table | Format::Wide) {
+        ui.say(&saved_policy::notice(path));
+    }
     Ok(())
 }
 

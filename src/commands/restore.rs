@@ -14,14 +14,14 @@ use crate::cluster::events::Reason;
 use crate::cluster::undo::{self, Undone};
 use crate::cluster::{nodes, pods};
 use crate::event::{Event, EventKind, Waiting};
-use crate::output::{Verdict, prompt};
+use crate::output::{Verdict, prompt, question};
 use crate::plan::turns::Attendance;
 use crate::plan::{Code, Consent, Finding, Remedy, Severity};
 use crate::snapshot::{Node, Pod, Str};
 use crate::stored::{Record, Stored};
-use crate::text::{count, some_of};
 
 pub const BACK: &str = "back in service";
+const BACK_UNDONE: &str = "back in service, and the command was not run";
 pub const STAYS_CORDONED: &str = "it stays cordoned, since that was somebody else's doing";
 const IN_SERVICE: &str = "back in its Services";
 /// Only a courtesy to the next plan, so it must leave time for the rest of the cleaning up.
@@ -47,8 +47,7 @@ pub async fn run(run: &mut Run<'_>) -> Result<Verdict, Stop> {
             return Err(Stop::Unasked);
         }
         run.ui.aside(|layout| crate::output::plan::source(layout, run.account).join("\n"));
-        let pods = (!touched.is_empty()).then(|| format!(" and hands back {}", count(touched.len(), "pod")));
-        let summary = format!("This restores {}{}.", some_of(&resolved.nodes, 3), pods.unwrap_or_default());
+        let summary = question::restoring(&targets, touched.len());
         watchdog.unless_interrupted(consent::proceed(&summary)).await?;
         watchdog.restart();
         targets = watchdog.while_reading(read(run, &resolved.nodes)).await?;
@@ -177,6 +176,7 @@ async fn put_back(run: &mut Run<'_>, targets: &[Arc<Node>]) -> anyhow::Result<()
                 continue;
             }
             Ok(Some(after)) if after.spec.unschedulable => STAYS_CORDONED,
+            Ok(Some(_)) if before.spec.unschedulable && run.options.roll.is_some() => BACK_UNDONE,
             Ok(Some(_)) if before.spec.unschedulable => BACK,
             Ok(_) => continue,
             Err(error) => {

@@ -141,7 +141,7 @@ fn explain(inputs: Inputs<'_>, tracked: &Tracked, reason: &Reason) -> String {
         Reason::Affinity(leader) => format!("must run near {leader}, which moves first"),
         Reason::Capacity(first) => format!("could take the only place of {first}, which moves first"),
         Reason::MinReadySeconds => "has not been Ready for minReadySeconds".into(),
-        Reason::Pace => format!("{} has as many pods down as it may{}", id.name, trouble(inputs, id)),
+        Reason::Pace => format!("waits for another pod of {} to be available{}", id.name, trouble(inputs, id)),
         Reason::LastReady | Reason::Outage(Harm::GoesDark) => {
             format!("the last available pod of {}{}", id.name, trouble(inputs, id))
         }

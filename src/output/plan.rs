@@ -20,16 +20,12 @@ const FITS_POD_AND_DETAIL: usize = 120;
 pub fn render(layout: &Layout, account: &Account, roll: Option<&Roll>) -> String {
     let plan = &account.plan;
     let mut opening = source(layout, account);
-    let nodes = plan.nodes.iter().map(describe_node).chain(
-        account
-            .nodes
-            .keys()
-            .filter(|name| !plan.node_names().contains(name))
-            .map(|name| format!("{name} (nothing to do)")),
-    );
+    let (most, to_do) = (if layout.shows_all { usize::MAX } else { 12 }, plan.node_names());
     let label = if account.node_names().len() == 1 { "Node" } else { "Nodes" };
-    let nodes = Some(some_of(nodes, if layout.shows_all { usize::MAX } else { 12 })).filter(|nodes| !nodes.is_empty());
+    let nodes = Some(some_of(plan.nodes.iter().map(describe_node), most)).filter(|nodes| !nodes.is_empty());
     opening.push(field(layout, label, nodes.as_deref().unwrap_or("none")));
+    let skipped = some_of(account.nodes.keys().filter(|name| !to_do.contains(name)), most);
+    opening.extend((!skipped.is_empty()).then(|| field(layout, "Skipped", &skipped)));
     opening.extend(roll.map(|roll| field(layout, "Command", &roll.command.iter().map(|word| quoted(word)).join(" "))));
     let mut blocks = vec![opening.join("\n")];
     blocks.extend(findings::sections(layout, &account.findings_that_stand(), plan.nodes.len() > 1));

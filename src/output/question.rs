@@ -1,12 +1,16 @@
 //! What the conversation says. Each question comes with its evidence, and the two fit one screen.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::findings::{Block, by_workload, subject};
 use super::{Layout, layout};
+use crate::plan::schedule::Schedule;
 use crate::plan::{Code, Finding, Plan, Remedy};
+use crate::snapshot::Node;
+use crate::stored::{Record, Serviced, Stored};
 use crate::text::{count, some_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,8 +99,13 @@ pub fn script_flags(layout: &Layout, flags: &[String]) -> String {
 pub fn stakes(plan: &Plan, is_roll: bool) -> String {
     let moves = count(plan.pods.iter().filter(|entry| entry.moves()).count(), "pod");
     let nodes = if plan.nodes.len() == 1 { some_of(plan.node_names(), 1) } else { count(plan.nodes.len(), "node") };
+    let pace = match plan.schedule.as_ref().map(Schedule::width) {
+        Some(width @ 2..) => format!(", up to {width} at a time,"),
+        _ if plan.nodes.len() > 1 => " in turn".to_owned(),
+        _ => String::new(),
+    };
     let what = match is_roll {
-        true => format!("This drains {nodes} in turn and runs the command on each."),
+        true => format!("This drains {nodes}{pace} and runs the command on each."),
         false if plan.changes_anything() => format!("This cordons {nodes} and moves {moves}."),
         false => format!("This finishes the drain of {nodes}."),
     };
@@ -110,4 +119,21 @@ pub fn stakes(plan: &Plan, is_roll: bool) -> String {
     let costs =
         [(Code::LocalStorage, "Data is lost in"), (Code::Outage, "Down for a time")].into_iter().filter_map(cost);
     [what].into_iter().chain(costs).join(" ")
+}
+
+/// The same for `--restore`. A node on which a roll stopped may be half patched.
+pub fn restoring(nodes: &[Arc<Node>], pods: usize) -> String {
+    let pods = (pods > 0).then(|| format!(" and hands back {}", count(pods, "pod"))).unwrap_or_default();
+    let what = format!("This restores {}{pods}.", some_of(nodes.iter().map(|node| node.name()), 3));
+    let unfinished = nodes.iter().filter_map(|node| {
+        let record = Record::in_force(node).filter(|record| record.roll.is_some())?;
+        Some(record.failure.map_or_else(|| node.name().to_string(), |failure| format!("{} ({failure})", node.name())))
+    });
+    let unfinished = Some(some_of(unfinished, 5)).filter(|names| !names.is_empty());
+    let unfinished =
+        unfinished.map(|names| format!("Back in service although a roll has not finished there: {names}."));
+    let done = nodes.iter().filter(|node| node.metadata.annotations.has(Serviced::ANNOTATION)).count();
+    let done =
+        (done > 0).then(|| format!("The roll will no longer skip the {} that it has done.", count(done, "node")));
+    [what].into_iter().chain(unfinished).chain(done).join(" ")
 }

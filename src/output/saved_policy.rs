@@ -40,6 +40,10 @@ pub fn write(path: &Path, text: &str) -> anyhow::Result<()> {
     written.with_context(|| format!("cannot save the policy as {}", path.display()))
 }
 
+pub fn notice(path: &Path) -> String {
+    format!("Saved the policy as {}. Review it, and pass it with --policy.", path.display())
+}
+
 /// The rules in force, the answers, and the open blockers commented out.
 pub fn render(options: &Options, answers: &[(Answer, Finding)], findings: &[Finding]) -> String {
     let (policy, layout) = (&options.settings.policy, Layout::plain(WIDTH, 0));
@@ -56,6 +60,7 @@ pub fn render(options: &Options, answers: &[(Answer, Finding)], findings: &[Find
     let has_answer: HashSet<_> = answers.iter().map(|(_, finding)| (finding.code, finding.identity())).collect();
     let open = findings.iter().filter(|it| it.is_open() && !has_answer.contains(&(it.code, it.identity())));
     let open = without_covered_scratch(open);
+    let advice = (!open.is_empty()).then(|| STILL_BLOCKS.to_owned());
     let (surgeable, others): (Vec<_>, Vec<_>) = open.into_iter().partition(|it| it.remedies.contains(&Remedy::Surge));
     allow.extend(explained(&layout, &[others, surgeable.clone()].concat(), "# ", rule));
     let leave = [entries(&policy.leave), explained(&layout, &answered(&[Answer::Leave]), "", rule)].concat();
@@ -68,6 +73,7 @@ pub fn render(options: &Options, answers: &[(Answer, Finding)], findings: &[Find
     let Moving { surge: always, no_surge: never, .. } = policy.moving;
     let of_all = [("surge", always, surge.concat()), ("noSurge", never, entries(&policy.no_surge))];
     let (mut lines, mut later) = (vec![HEAD.to_owned()], Vec::new());
+    lines.extend(advice);
     lines.extend([list("allow", allow), list("deny", entries(&policy.deny)), list("leave", leave)].concat());
     for (key, all, entries) in of_all {
         let flag = (all == Some(true)).then(|| format!("{key}: true"));
@@ -84,6 +90,8 @@ pub fn render(options: &Options, answers: &[(Answer, Finding)], findings: &[Find
 const HEAD: &str = "\
 # A policy for kubectl safe-drain --policy. Review each rule: it holds for every drain from now on.
 apiVersion: safe-drain/v1";
+const STILL_BLOCKS: &str =
+    "# What is commented out still blocks. Fix its cause, or uncomment one rule for it: a surge loses nothing.";
 
 fn list(key: &str, entries: Vec<String>) -> Vec<String> {
     let head = (!entries.is_empty()).then(|| format!("{key}:"));

@@ -43,9 +43,11 @@ pub fn summary(schedule: &Schedule) -> Option<String> {
     schedule.steps.iter().flatten().nth(1)?;
     let Report { width, limited_by, steps, requested_percent } = Report::new(schedule);
     let pace = if width == 1 { "One node".to_owned() } else { format!("Up to {width} nodes") };
-    let mut summary = format!("{pace} at a time, in {}: {limited_by}.", count(steps, "step"));
+    let mut summary = format!("{pace} at a time: {limited_by}. That makes {}", count(steps, "step"));
+    summary +=
+        if schedule.limit.is_none() && width > 1 { "; the first node goes alone, to prove the command." } else { "." };
     if let Some(percent) = requested_percent {
-        summary += &format!(" The other nodes are then {percent}% full, by requests.");
+        summary += &format!(" The other nodes get {percent}% full, by requests.");
     }
     Some(summary)
 }
@@ -63,8 +65,8 @@ pub fn render(layout: &Layout, schedule: &Schedule) -> Option<String> {
 fn table(layout: &Layout, schedule: &Schedule, most_steps: usize, most_names: usize) -> String {
     let has_zones = schedule.steps.iter().flatten().any(|name| schedule.zone_of(name).is_some());
     let rows = (1..).zip(&schedule.steps).take(most_steps).map(|(step, names): (usize, _)| {
-        let zones = names.iter().filter_map(|name| schedule.zone_of(name)).unique().map(ToString::to_string).collect();
-        [Some(line(step)), has_zones.then_some(zones), Some(line(some_of(names, most_names)))]
+        let zones = names.iter().filter_map(|name| schedule.zone_of(name)).sorted().dedup().join(", ");
+        [Some(line(step)), has_zones.then(|| line(zones)), Some(line(some_of(names, most_names)))]
             .into_iter()
             .flatten()
             .collect()

@@ -67,8 +67,8 @@ pub fn sections(layout: &Layout, overview: &Overview) -> Vec<String> {
     let released = overview.released.iter().map(|(pod, node)| format!("{pod} on {node}")).collect_vec();
     let names = |names: &[Str]| names.iter().map(Str::to_string).collect_vec();
     let lists = [
-        ("Released from their ReplicaSets by a surge", released),
-        ("Softly tainted by a roll, as still to come", names(&overview.tainted)),
+        ("Still serving while a surge starts their replacements", released),
+        ("Still to come in a roll, and tainted so that new pods prefer other nodes", names(&overview.tainted)),
         ("Uncordoned by hand, with a label or annotation of a drain left on", names(&overview.half_restored)),
         ("Cordoned, but not by safe-drain", names(&overview.cordoned_otherwise)),
     ];
@@ -82,7 +82,11 @@ pub fn sections(layout: &Layout, overview: &Overview) -> Vec<String> {
 
 fn state(node: &OutNode) -> Option<String> {
     let failure = node.record.as_ref().ok()?.failure.as_ref().map(|failure| format!("stopped: {failure}"));
-    let work = if node.is_attended { Some("a roll is at work on it".to_owned()) } else { failure };
+    let work = if node.is_attended {
+        Some("a roll is running its command there, or awaits the node".to_owned())
+    } else {
+        failure
+    };
     (!node.is_ready)
         .then(|| "NotReady".to_owned())
         .into_iter()

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::findings::without_covered_scratch;
 use super::layout::line;
 use super::report::{PodOutcome, outcome_of};
-use super::{Account, Layout, Verdict, status};
+use super::{Account, Layout, Verdict, saved_policy, status};
 use crate::cli::{Mode, Options};
 use crate::drain::{Outcome, PodResult};
 use crate::plan::Consent;
@@ -32,9 +32,10 @@ pub fn render(layout: &Layout, account: &Account, options: &Options, verdict: Ve
         _ => Style::new().red(),
     };
     let next = account.next.iter().map(|(command, effect)| layout.pasteable("  ", Some(command), effect));
-    blocks.push(
-        saved.chain(notes).chain([layout.heading(&headline(account, options, verdict), style)]).chain(next).join("\n"),
-    );
+    let policy = options.save_policy.as_deref().filter(|_| options.mode == Mode::Audit && account.has_saved_policy);
+    let policy = policy.map(|path| layout.paragraph(&saved_policy::notice(path), ""));
+    let headline = layout.heading(&headline(account, options, verdict), style);
+    blocks.push(saved.chain(notes).chain([headline]).chain(policy).chain(next).join("\n"));
     blocks.join("\n\n")
 }
 
@@ -92,7 +93,9 @@ pub fn headline(account: &Account, options: &Options, verdict: Verdict) -> Strin
         (Verdict::Declined, _) => "Declined. Nothing was changed.".to_owned(),
         (Verdict::Done, Mode::Restore) => format!("{nodes} {is} restored."),
         (Verdict::Done, Mode::Verify) => format!("{nodes} {is} drained{but}."),
-        (Verdict::Done, _) if options.roll.is_some() => format!("The roll of {nodes} is complete; {moved} moved."),
+        (Verdict::Done, _) if options.roll.is_some() => {
+            format!("The roll of {nodes} is complete; this run moved {moved}.")
+        }
         (Verdict::Done, _) => format!("{nodes} {is} drained and may be switched off{but}; {moved} moved."),
         (Verdict::Incomplete, Mode::Verify) => format!("{nodes} {is} not drained."),
         (Verdict::Incomplete, Mode::Restore) => format!("Not fully restored: {problem}."),

@@ -9,6 +9,10 @@ use super::Settings;
 use crate::snapshot::{Key, Node, Snapshot, Str};
 use crate::stored::{PENDING_TAINT, Record, RollId, Serviced, Stored, Unreadable};
 
+/// Without `--resume`, a command that is not the roll's is refused.
+const CARRY_ON: &str =
+    "carry the roll on, with its own command and flags, which are not stored; add --resume to change the command";
+
 #[derive(Clone, Debug)]
 pub struct Overview {
     pub at: Timestamp,
@@ -102,7 +106,7 @@ impl Overview {
         let is_in_hand = |failure: Option<&String>| self.lock_holder.is_some() && failure.is_none();
         let mut next = Vec::new();
         for roll in self.rolls.iter().filter(|roll| !roll.is_attended && !is_in_hand(roll.failure.as_ref())) {
-            next.push((command(&roll.targets(), &["--resume"]) + " -- COMMAND", "carry the roll on"));
+            next.push((command(&roll.targets(), &[]) + " -- COMMAND", CARRY_ON));
             // By name, since a selector would also restore nodes that others have drained.
             let in_service = roll.done.iter().filter(|name| self.out.iter().all(|node| node.name != *name));
             let touched = in_service.chain(&roll.out).chain(&self.tainted).map(Str::as_str).sorted().dedup();
@@ -221,10 +225,7 @@ mod tests {
         let [roll] = overview(&cluster).rolls.try_into().unwrap();
         assert_eq!((roll.done.concat(), roll.out.concat()), ("a".into(), "b".into()));
         assert_eq!([roll.by, roll.reason, roll.failure].map(Option::unwrap), ["ann@desk", "kernel", "it broke"]);
-        assert_eq!(
-            commands(&cluster),
-            ["-l pool=old --resume -- COMMAND", "a b --restore", "c --verify", "c --restore"]
-        );
+        assert_eq!(commands(&cluster), ["-l pool=old -- COMMAND", "a b --restore", "c --verify", "c --restore"]);
     }
 
     #[test]
@@ -248,7 +249,7 @@ mod tests {
     fn stored_targets_bring_no_flag_into_a_printed_command() {
         for targets in ["", ", targets: [a, --disable-eviction]"] {
             let cluster = Cluster::of("").node("a", &marked("serviced", &format!("command: ab12{targets}"), ""));
-            assert_eq!(commands(&cluster)[0], "TARGETS --resume -- COMMAND");
+            assert_eq!(commands(&cluster)[0], "TARGETS -- COMMAND");
         }
     }
 

@@ -72,8 +72,11 @@ pub fn plan(inputs: Inputs<'_>, targets: &[Str], limit: &Limit, identity: Identi
 }
 
 fn already_serviced(inputs: Inputs<'_>, node: &Node, identity: Identity<'_>) -> Option<Finding> {
-    let age = span(elapsed(identity.finished(inputs, node)?.at, inputs.now));
-    let message = format!("A roll that stopped {age} ago has finished it, so it is skipped.");
+    let mark = identity.finished(inputs, node)?;
+    let age = span(elapsed(mark.at, inputs.now));
+    let roll =
+        if mark.roll.command == identity.hash { "this roll" } else { "a roll with another command or other targets" };
+    let message = format!("Skipped: done by {roll}, which stopped {age} ago.");
     Some(
         Finding::new(Code::AlreadyServiced, Severity::Warning, message)
             .on(node)
@@ -121,7 +124,7 @@ fn look_past_nodes_that_return(plan: &mut Plan) {
     for finding in plan.findings.iter_mut().filter(|finding| finding.is_open() && finding.code.can_pass_with_time()) {
         if finding.node.as_ref().is_some_and(|node| node != *first) {
             finding.severity = Severity::Warning;
-            finding.message += &format!(" It is judged again once {} is back.", some_of(&returning, 2));
+            finding.message += &format!(" It is judged again after the return of {}.", some_of(&returning, 2));
         }
     }
 }

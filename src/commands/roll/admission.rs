@@ -22,7 +22,7 @@ use crate::snapshot::{Node, Store, Str};
 use crate::stored::{Record, Serviced};
 use crate::text::{count, some_of, span};
 
-/// A node that is back takes pods only once its cordon's taint is off too, so the first look is often too early.
+/// What keeps a node out often passes in a moment, as when a replacement has been placed.
 const SHORTEST_REST: Duration = Duration::from_millis(50);
 const LONGEST_REST: Duration = Duration::from_millis(500);
 /// Looking takes at most about one part in this many of the time.

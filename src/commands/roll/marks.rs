@@ -1,5 +1,6 @@
 //! What a roll leaves on nodes that are in service: a taint on those to come, and a mark on those done.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -8,9 +9,10 @@ use itertools::Itertools;
 
 use super::Rolling;
 use crate::cli::Roll;
-use crate::cluster::{Api, nodes};
+use crate::cluster::{Api, ApiError, nodes};
 use crate::commands::{Run, Stop};
 use crate::event::Event;
+use crate::output::Verdict;
 use crate::plan::roll::Start;
 use crate::plan::targets::Choice;
 use crate::snapshot::{Node, Operator, Requirement, Selector, Store, Str};
@@ -18,6 +20,13 @@ use crate::stored::{Record, RollId, Serviced, Stored};
 
 /// Each finished node carries them.
 const LONGEST_TARGETS: usize = 400;
+const STAYS_OUT: &str = "not finished, and still cordoned";
+
+/// The nodes that giving the roll up would restore.
+struct Traces {
+    done: BTreeSet<Str>,
+    out: BTreeSet<Str>,
+}
 
 pub fn roll_id(run: &Run<'_>, roll: &Roll, targets: &[Str]) -> RollId {
     let words = match &run.options.targets.choice {
@@ -50,20 +59,28 @@ impl Rolling<'_> {
     pub(super) async fn set_marks(&mut self, run: &Run<'_>, all: &Store<Node>) -> anyhow::Result<()> {
         let api = &run.api;
         if !std::mem::replace(&mut self.has_changed, true) {
-            // The marks of the roll before become this one's, or go: a second failure must skip the right nodes.
-            let adopt = async |node: &Arc<Node>| match mark_on(node)
-                .filter(|_| self.roll.start != Start::Restart && self.done.contains(node.name()))
-            {
-                Some(old) => {
-                    nodes::mark(api, node, &Serviced { at: api.now(), roll: self.id.clone(), failure: None, ..old })
-                        .await
-                }
-                None => nodes::unmark(api, node).await,
-            };
-            try_join_all(all.all_named(&self.targets).map(adopt)).await.context("cannot renew the roll's marks")?;
+            try_join_all(all.all_named(&self.targets).map(|node| self.adopt(api, node)))
+                .await
+                .context("cannot renew the roll's marks")?;
         }
         let tainting = try_join_all(all.all_named(&self.to_come).map(|node| nodes::set_pending(api, node, true)));
         tainting.await.map(drop).context("cannot taint the nodes to come")
+    }
+
+    /// What the roll before left on a node becomes this one's, or goes: a second failure must leave one roll, which
+    /// skips the right nodes.
+    async fn adopt(&self, api: &Api, node: &Arc<Node>) -> Result<(), ApiError> {
+        let is_done = self.roll.start != Start::Restart && self.done.contains(node.name());
+        let node = match mark_on(node).filter(|_| is_done) {
+            Some(old) => {
+                let new = self.context.mark();
+                nodes::mark(api, node, &Serviced { reason: new.reason.clone().or(old.reason), ..new }).await?
+            }
+            None => nodes::unmark(api, node).await?,
+        };
+        let Some(node) = node.filter(|_| self.roll.start != Start::ByCommand) else { return Ok(()) };
+        let take_over = |old: Record| Record { roll: old.roll.is_some().then(|| self.id.clone()), ..old };
+        nodes::update_record(api, &node, take_over).await.map(drop)
     }
 
     /// The marks of a complete roll go, those on the nodes that replaced its own too.
@@ -88,17 +105,25 @@ impl Rolling<'_> {
 
     /// The taints go however the roll ends. The marks stay, so that it can resume, and tell what stopped it.
     pub(super) async fn leave_marks(&self, run: &mut Run<'_>, stop: &Stop) {
-        let mut touched = [self.done.clone(), self.failed.clone()].concat();
-        touched.retain(|name| !self.anothers.contains(name));
-        warn(run, run.watchdog.clean_up(self.note_stop(&run.api, stop, &mut touched)).await);
+        let own = |names: &[Str]| names.iter().filter(|name| !self.anothers.contains(*name)).cloned().collect();
+        let mut traces = Traces { done: own(&self.done), out: own(&self.failed) };
+        warn(run, run.watchdog.clean_up(self.note_stop(&run.api, stop, &mut traces)).await);
+        for name in &traces.out {
+            run.account.set(
+                name,
+                run.account.nodes.get(name).map_or(Verdict::Incomplete, |it| it.verdict),
+                Some(STAYS_OUT.into()),
+            );
+        }
+        let touched = traces.done.union(&traces.out).cloned().collect_vec();
         if matches!(stop, Stop::Incomplete(_) | Stop::Interrupted) {
             run.ui.event(&Event::notice("The same command line resumes this roll for the next 24 hours."));
             run.account.next.extend((!touched.is_empty()).then(|| (run.restore_command(&touched), "give the roll up")));
         }
     }
 
-    /// Also brings `touched` up to date.
-    async fn note_stop(&self, api: &Api, stop: &Stop, touched: &mut Vec<Str>) -> anyhow::Result<()> {
+    /// Also brings `traces` up to date.
+    async fn note_stop(&self, api: &Api, stop: &Stop, traces: &mut Traces) -> anyhow::Result<()> {
         let all = nodes::all(api, false).await?;
         let marked = all
             .iter()
@@ -107,8 +132,15 @@ impl Rolling<'_> {
             })
             .collect_vec();
         // A finished node that is out is not this roll's to put back.
-        touched.retain(|name| all.named(name).is_some_and(|node| self.failed.contains(name) || !Record::holds(node)));
-        touched.extend(marked.iter().map(|(node, _)| node.name()).filter(|name| !self.targets.contains(name)).cloned());
+        traces.done.retain(|name| all.named(name).is_some_and(|node| !Record::holds(node)));
+        // An earlier run may have left one out that this run did not come to.
+        let is_out = |node: &&Arc<Node>| {
+            Record::in_force(node).and_then(|record| record.roll).is_some_and(|roll| roll.command == self.id.command)
+        };
+        traces.out = all.iter().filter(is_out).map(|node| node.name().clone()).collect();
+        traces
+            .done
+            .extend(marked.iter().map(|(node, _)| node.name()).filter(|name| !self.targets.contains(name)).cloned());
         try_join_all(all.all_named(&self.targets).map(|node| nodes::set_pending(api, node, false))).await?;
         // The time to resume counts from now, for each node.
         let stopped = marked

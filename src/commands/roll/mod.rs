@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep};
 
 use super::consent::{self, Ask};
 use super::driver::{self, Driver};
-use super::{Run, Stop, restore};
+use super::{Run, Stop, command, restore};
 use crate::cli::Roll;
 use crate::cluster::events::Reason;
 use crate::cluster::read::Reading;
@@ -28,6 +28,7 @@ use crate::output::{Fleet, Verdict};
 use crate::plan::schedule::Schedule;
 use crate::snapshot::Str;
 use crate::stored::RollId;
+use crate::text::some_of;
 use admission::Admissions;
 use service::{Finished, NodeTask, Return, RollContext};
 
@@ -64,6 +65,7 @@ struct Rolling<'r> {
 }
 
 pub async fn run(run: &mut Run<'_>, roll: &Roll) -> Result<Verdict, Stop> {
+    command::check_programs(roll)?;
     let Reading { snapshot, resolved, .. } = consent::obtain(run, Ask::IfThePlanNeedsIt).await?.reading;
     let targets = resolved.nodes;
     let (to_come, id) = (run.account.plan.node_names(), marks::roll_id(run, roll, &targets));
@@ -250,10 +252,10 @@ impl Rolling<'_> {
         self.draining.clear();
         watchdog.clean_up(run.lock.release()).await;
         if !self.services.is_empty() {
-            let how =
-                if watchdog.is_interrupted() { "A second interrupt stops them" } else { "Two interrupts stop them" };
+            let how = if watchdog.is_interrupted() { "A second interrupt stops" } else { "Two interrupts stop" };
+            let nodes = some_of(&self.under_command, 3);
             run.ui.event(&Event::notice(format!(
-                "No further node is started. Those under the command may finish and return. {how}."
+                "No further node is started. Waiting for {nodes} to finish and return. {how} the command."
             )));
         }
         while !self.services.is_empty() {

@@ -93,7 +93,7 @@ impl RollContext {
         Ok(self.api.list(&Query::pods_on(name).cached(true)).await?.into_items())
     }
 
-    fn mark(&self) -> Serviced {
+    pub fn mark(&self) -> Serviced {
         Serviced { at: self.api.now(), ..self.mark.clone() }
     }
 }

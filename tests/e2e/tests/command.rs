@@ -74,7 +74,7 @@ fn its_ending_is_passed_on() {
     let lab = Lab::with([node("node-a")]);
     roll(&lab, "", "printf 'no newline'; exit 7").exits(Exit::Incomplete).says("exit status: 7").says("no newline");
     roll(&lab, "--restart", "kill -s USR1 $$").exits(Exit::Incomplete).says("SIGUSR1");
-    lab.drain("node-a --restart -- no-such-program")
+    lab.drain("node-a --restart -- no-such-program-for-{node}")
         .exits(Exit::Incomplete)
         .says("could not start")
         .says("no-such-program");

@@ -62,10 +62,23 @@ fn the_command_never_runs_in_a_plan_or_on_a_node_that_is_not_drained() {
 }
 
 #[test]
-fn a_command_that_does_not_exist_fails_the_roll() {
+fn no_node_is_drained_for_a_program_that_does_not_exist() {
     let lab = pool([]);
-    lab.drain("-l pool=old -- ./no-such-program").exits(Exit::Incomplete).says("no-such-program");
-    assert!(!lab.is_cordoned("node-b"));
+    for arguments in ["-- ./no-such-program", "--gate no-such-program -- true"] {
+        lab.drain("-l pool=old").args(arguments).exits(Exit::Error).says("no-such-program");
+    }
+    assert_untouched(&lab);
+}
+
+#[test]
+fn a_resumed_roll_that_fails_again_stays_one_roll_and_names_every_node_that_is_out() {
+    let lab = pool([]);
+    let fails_beside_another = format!("{NOTE}; until test $(wc -l < serviced) = 2; do sleep 0.1; done; false");
+    roll(&lab, "-l pool=old --max-unavailable 2", &fails_beside_another).exits(Exit::Incomplete);
+    roll(&lab, "-l pool=old --resume", "false").exits(Exit::Incomplete).says("node-a node-b --restore");
+    let status = lab.safe_drain("--status -o json").exits(Exit::Incomplete).stdout;
+    let rolls = serde_json::from_str::<serde_json::Value>(&status).expect("JSON")["status"]["rolls"].take();
+    assert_eq!((&rolls[0]["out"], &rolls[1]), (&json!(["node-a", "node-b"]), &json!(null)));
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn a_failed_roll_shows_how_far_it_came_and_not_its_command() {
     lab.drain("-l pool=old -- sh -c 'test $NODE_NAME != node-b # s3cret'").exits(Exit::Incomplete);
     let roll = status(&lab, Exit::Incomplete)["rolls"][0].take();
     assert_eq!([&roll["done"], &roll["out"], &roll["total"]], [&json!(["node-a"]), &json!(["node-b"]), &json!(3)]);
-    let shown = lab.safe_drain("--status").exits(Exit::Incomplete).says("exit status: 1").says("pool=old --resume");
+    let shown = lab.safe_drain("--status").exits(Exit::Incomplete).says("exit status: 1").says("pool=old -- COMMAND");
     assert!(!shown.stdout.contains("s3cret"));
 }
 
