@@ -123,7 +123,7 @@ pub fn stakes(plan: &Plan, is_roll: bool) -> String {
 
 /// The same for `--restore`. A node on which a roll stopped may be half patched.
 pub fn restoring(nodes: &[Arc<Node>], pods: usize) -> String {
-    let pods = (pods > 0).then(|| format!(" and hands back {}", count(pods, "pod"))).unwrap_or_default();
+    let pods = if pods > 0 { format!(" and hands back {}", count(pods, "pod")) } else { String::new() };
     let what = format!("This restores {}{pods}.", some_of(nodes.iter().map(|node| node.name()), 3));
     let unfinished = nodes.iter().filter_map(|node| {
         let record = Record::in_force(node).filter(|record| record.roll.is_some())?;
