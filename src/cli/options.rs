@@ -188,9 +188,18 @@ fn choice(args: &Args, mode: Mode) -> Result<Choice, String> {
 
 fn check_combinations(args: &Args, mode: Mode) -> Result<(), String> {
     let has_command = !args.command.is_empty();
-    let durations = [args.settle, args.command_timeout, args.window];
-    let switches = [args.wait_for_reboot, args.replace, args.resume, args.restart, args.gate.is_some()];
-    let is_for_a_roll = switches.contains(&true) || durations.iter().any(Option::is_some);
+    let of_a_roll = [
+        (args.wait_for_reboot, "--wait-for-reboot"),
+        (args.replace, "--replace"),
+        (args.settle.is_some(), "--settle"),
+        (args.command_timeout.is_some(), "--command-timeout"),
+        (args.gate.is_some(), "--gate"),
+        (args.window.is_some(), "--window"),
+        (args.resume, "--resume"),
+        (args.restart, "--restart"),
+    ];
+    let of_a_roll = of_a_roll.into_iter().find_map(|(is_given, flag)| is_given.then_some(flag));
+    let needs_command = format!("{} is for a roll: give its command after --", of_a_roll.unwrap_or_default());
     let waits_or_returns = has_command || args.max_unavailable.is_some() || args.restore_on_failure == Some(true);
     let mistakes = [
         (
@@ -206,10 +215,7 @@ fn check_combinations(args: &Args, mode: Mode) -> Result<(), String> {
             has_command && matches!(mode, Mode::Verify | Mode::Restore | Mode::Status),
             "--verify, --restore and --status run no command",
         ),
-        (
-            is_for_a_roll && !has_command,
-            "--wait-for-reboot, --replace, --settle, --command-timeout, --gate, --window, --resume and --restart need a command after --",
-        ),
+        (of_a_roll.is_some() && !has_command, &needs_command),
         (args.resume && args.restart, "--resume and --restart cannot be used together"),
         (
             args.replace && (args.wait_for_reboot || args.settle.is_some()),

@@ -59,7 +59,8 @@ pub fn source(layout: &Layout, account: &Account) -> Lines {
 fn describe_node(entry: &NodePlan) -> String {
     let node = &entry.node;
     let cordon = match &entry.record {
-        Some(record) => Some(format!("cordoned by {} at {}", record.by, record.at)),
+        // A record that changes hands keeps its time.
+        Some(record) => Some(format!("cordoned since {}, held by {}", record.at, record.by)),
         None => node.spec.unschedulable.then(|| "already cordoned".to_owned()),
     };
     match (!node.is_ready()).then(|| "NotReady".to_owned()).into_iter().chain(cordon).join(", ").as_str() {
