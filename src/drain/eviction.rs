@@ -108,9 +108,8 @@ impl Pass<'_> {
         let Some(status) = pdb.current_status() else { return false };
         let spent = self.drain.pdbs.get(&pdb.metadata.key()).map(|state| state.spent_at);
         let spent = spent.filter(|(version, _)| *version == pdb.metadata.version()).map_or(0, |(_, spent)| spent);
-        let is_whole = status.current_healthy >= status.desired_healthy && status.desired_healthy > 0;
-        status.disruptions_allowed > spent
-            || (pod.ready_condition().is_none() && (is_whole || pdb.always_allows_unready()))
+        let admits_unready = pdb.admits_unready(status.current_healthy.into(), status.desired_healthy.into());
+        status.disruptions_allowed > spent || (pod.ready_condition().is_none() && admits_unready)
     }
 
     pub(super) fn wait_for(&self, pod: &Tracked, reason: Reason) -> Wait {

@@ -52,11 +52,6 @@ impl Disruptions {
         self.failure.is_some() || self.expected == 0
     }
 
-    /// Whether the server lets an unready pod go without charging the PDB.
-    pub fn admits_unready(&self, pdb: &Pdb) -> bool {
-        pdb.always_allows_unready() || (self.healthy >= self.desired && self.desired > 0)
-    }
-
     /// Whether `describe` does.
     pub fn names_unready_pods(&self) -> bool {
         self.failure.is_none() && !self.not_ready.is_empty()

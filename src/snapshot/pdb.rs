@@ -88,6 +88,11 @@ impl Pdb {
         self.spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow")
     }
 
+    /// Whether the server lets an unready pod go without charging it, at these counts of healthy pods.
+    pub fn admits_unready(&self, healthy: i64, desired: i64) -> bool {
+        self.always_allows_unready() || (healthy >= desired && desired > 0)
+    }
+
     /// The status, once the controller has seen the current spec.
     pub fn current_status(&self) -> Option<&PdbStatus> {
         self.status.as_ref().filter(|status| status.observed_generation >= self.metadata.generation)

@@ -173,7 +173,7 @@ impl<'a> PdbAccount<'a> {
             balance: Balance { available: count.available - charged, coming: coming.max(count.warming) + charged },
             desired: disruptions.desired,
             is_broken: disruptions.is_broken(),
-            admitted_unready: disruptions.admits_unready(pdb),
+            admitted_unready: pdb.admits_unready(disruptions.healthy.into(), disruptions.desired.into()),
             line: Line::default(),
         }
     }
