@@ -1,6 +1,6 @@
 //! The one place where pods are counted. What is not known to be up counts as down.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -107,15 +107,16 @@ impl Headcount {
 /// The counts of one snapshot. Each costs as much as a workload is wide, and an audit needs it for many nodes.
 pub struct Census<'a> {
     pub inputs: Inputs<'a>,
-    /// The nodes that some run has taken out of service.
-    drained: HashSet<&'a str>,
+    /// The nodes that some run has taken out of service, with the records that we can read.
+    drained: HashMap<&'a str, Option<Record>>,
     workloads: Memo<WorkloadId, Headcount>,
     pdbs: Memo<Key, (Disruptions, Headcount)>,
 }
 
 impl<'a> Census<'a> {
     pub fn new(inputs: Inputs<'a>) -> Self {
-        let drained = inputs.snapshot.nodes.iter().filter(|node| Record::holds(node)).map(|node| node.name().as_str());
+        let drained = inputs.snapshot.nodes.iter().filter(|node| Record::holds(node));
+        let drained = drained.map(|node| (node.name().as_str(), Record::in_force(node)));
         Self { inputs, drained: drained.collect(), workloads: Memo::default(), pdbs: Memo::default() }
     }
 
@@ -124,9 +125,10 @@ impl<'a> Census<'a> {
         if self.is_left(pod) { Health::Failing } else { self.inputs.health(pod) }
     }
 
-    /// Whether it still runs on a node that some run has taken out of service.
+    /// Whether it may go off with a node that some run has taken out of service.
     pub fn is_left(&self, pod: &Pod) -> bool {
-        pod.is_live() && self.drained.contains(pod.node().as_str())
+        let is_safe = |record: &Record| record.roll_has_yet_to_move(&self.inputs.snapshot.workload_of(pod), pod);
+        pod.is_live() && self.drained.get(pod.node().as_str()).is_some_and(|record| !record.iter().any(is_safe))
     }
 
     /// Its released pods count too.

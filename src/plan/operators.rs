@@ -70,7 +70,9 @@ impl Members<'_> {
 
     /// One that another run has left on its node may be switched off at any moment.
     fn is_up(&self, pod: &Pod) -> bool {
-        let serves = |node: &Node| !node.is_unreachable() && ((self.is_draining)(node) || !Record::holds(node));
+        let is_safe = |record: Record| record.roll_has_yet_to_move(&self.snapshot.workload_of(pod), pod);
+        let is_left = |node: &Node| Record::holds(node) && !Record::in_force(node).is_some_and(is_safe);
+        let serves = |node: &Node| !node.is_unreachable() && ((self.is_draining)(node) || !is_left(node));
         pod.is_healthy() && self.node_of(pod).is_some_and(serves)
     }
 

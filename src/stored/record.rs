@@ -112,6 +112,13 @@ impl Record {
         person(&self.by) == person(by) && self.user.as_deref().zip(user).is_none_or(|(recorded, user)| recorded == user)
     }
 
+    /// A roll runs nothing on the node before it has moved this pod, however long it has been stopped.
+    pub fn roll_has_yet_to_move(&self, workload: &WorkloadId, pod: &Pod) -> bool {
+        let is_draining = self.roll.is_some() && self.attended_until.is_none();
+        let moves_workload = self.pods.replacements.iter().any(|awaited| awaited.workload == *workload);
+        is_draining && moves_workload && !self.pods.left.contains(pod.uid())
+    }
+
     pub fn has_returned(&self, workload: &WorkloadId, pod: &Pod) -> bool {
         self.pods.returning.get(&workload.uid).is_some_and(|originals| !originals.contains(pod.uid()))
     }

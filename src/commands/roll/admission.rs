@@ -15,7 +15,7 @@ use crate::cluster::read::{Depth, Reading};
 use crate::commands::turn::{self, Pause};
 use crate::commands::{Run, Stop, command, drain};
 use crate::output::Verdict;
-use crate::plan::schedule::{Admission, Window};
+use crate::plan::schedule::{Admission, Caveat, Window};
 use crate::plan::targets::Targets;
 use crate::plan::{Finding, Health, Plan, roll, turns};
 use crate::snapshot::{Node, Store, Str};
@@ -145,7 +145,7 @@ impl Rolling<'_> {
             }
             let choice = Choice { reading, nodes, plan };
             match caveat {
-                Some(caveat) if self.is_worth_waiting(run, &choice) => return Ok(self.wait(run, caveat.to_string())),
+                Some(caveat) if self.is_worth_waiting(run, &choice, &caveat) => return Ok(self.wait(run, caveat.text)),
                 Some(_) => {}
                 None => self.admissions.in_doubt_since = None,
             }
@@ -192,12 +192,12 @@ impl Rolling<'_> {
     }
 
     /// A PDB that allows nothing now may do so once the previous node's pods have started.
-    fn is_worth_waiting(&mut self, run: &Run<'_>, Choice { reading, plan, .. }: &Choice) -> bool {
+    fn is_worth_waiting(&mut self, run: &Run<'_>, Choice { reading, plan, .. }: &Choice, caveat: &Caveat) -> bool {
         let (inputs, since) =
             (run.inputs(&reading.snapshot), *self.admissions.in_doubt_since.get_or_insert_with(Instant::now));
         let may_pass =
             plan.findings.iter().filter(|finding| finding.is_open()).all(|finding| finding.code.can_pass_with_time());
-        let mut siblings = plan.workloads.keys().flat_map(|id| reading.snapshot.members(id));
+        let mut siblings = caveat.workloads.iter().flat_map(|id| reading.snapshot.members(id));
         let is_one_starting = siblings.any(|pod| matches!(inputs.health(pod), Health::Starting | Health::Warming));
         let patience = PATIENCE.min(
             run.options.stall_timeout.into_iter().chain(run.options.timeout).min().map_or(PATIENCE, |limit| limit / 2),
@@ -249,7 +249,7 @@ impl Rolling<'_> {
         if self.draining.is_empty() {
             run.watchdog.restart();
         }
-        self.set_marks(run, &reading.snapshot.nodes).await?;
+        self.set_marks(run, &reading.snapshot).await?;
         self.draining.extend(nodes.into_iter().map(|name| (name, Instant::now())));
         self.report_progress(run);
         Ok(self.driver.take_on(run, reading, &plan, |name| (!self.anothers.contains(name)).then_some(&self.id)).await?)

@@ -15,7 +15,7 @@ use crate::event::Event;
 use crate::output::Verdict;
 use crate::plan::roll::Start;
 use crate::plan::targets::Choice;
-use crate::snapshot::{Node, Operator, Requirement, Selector, Store, Str};
+use crate::snapshot::{Node, Operator, Requirement, Selector, Snapshot, Str};
 use crate::stored::{Record, RollId, Serviced, Stored};
 
 /// Each finished node carries them.
@@ -56,10 +56,10 @@ fn mark_on(node: &Node) -> Option<Serviced> {
 
 impl Rolling<'_> {
     /// Before nodes are cordoned, so that their pods prefer finished nodes.
-    pub(super) async fn set_marks(&mut self, run: &Run<'_>, all: &Store<Node>) -> anyhow::Result<()> {
-        let api = &run.api;
+    pub(super) async fn set_marks(&mut self, run: &Run<'_>, snapshot: &Snapshot) -> anyhow::Result<()> {
+        let (api, all) = (&run.api, &snapshot.nodes);
         if !std::mem::replace(&mut self.has_changed, true) {
-            try_join_all(all.all_named(&self.targets).map(|node| self.adopt(api, node)))
+            try_join_all(all.all_named(&self.targets).map(|node| self.adopt(run, snapshot, node)))
                 .await
                 .context("cannot renew the roll's marks")?;
         }
@@ -67,9 +67,10 @@ impl Rolling<'_> {
         tainting.await.map(drop).context("cannot taint the nodes to come")
     }
 
-    /// What the roll before left on a node becomes this one's, or goes: a second failure must leave one roll, which
+    /// What earlier runs left on a node becomes this roll's, or goes: a second failure must leave one roll, which
     /// skips the right nodes.
-    async fn adopt(&self, api: &Api, node: &Arc<Node>) -> Result<(), ApiError> {
+    async fn adopt(&self, run: &Run<'_>, snapshot: &Snapshot, node: &Arc<Node>) -> Result<(), ApiError> {
+        let api = &run.api;
         let is_done = self.roll.start != Start::Restart && self.done.contains(node.name());
         let node = match mark_on(node).filter(|_| is_done) {
             Some(old) => {
@@ -78,8 +79,12 @@ impl Rolling<'_> {
             }
             None => nodes::unmark(api, node).await?,
         };
-        let Some(node) = node.filter(|_| self.roll.start != Start::ByCommand) else { return Ok(()) };
-        let take_over = |old: Record| Record { roll: old.roll.is_some().then(|| self.id.clone()), ..old };
+        let Some(node) = node else { return Ok(()) };
+        let is_ours = |old: &Record| match self.to_come.contains(node.name()) {
+            true => !run.identity(self.roll).is_anothers(run.inputs(snapshot), old),
+            false => old.roll.is_some() && self.roll.start != Start::ByCommand,
+        };
+        let take_over = |old: Record| if is_ours(&old) { Record { roll: Some(self.id.clone()), ..old } } else { old };
         nodes::update_record(api, &node, take_over).await.map(drop)
     }
 

@@ -8,7 +8,7 @@ use super::harm::{self, Cause, Harm};
 use super::{Bound, Caveat, Schedule, is_down};
 use crate::placement::{Holds, Placement, Request};
 use crate::plan::rules::capacity;
-use crate::plan::{Code, Finding, Plan, Planner, PodPlan, Replacement, Role, Severity, Stranded};
+use crate::plan::{Code, Finding, Plan, Planner, PodPlan, Replacement, Role, Severity, Stranded, surge};
 use crate::snapshot::{Pod, Str};
 use crate::stored::{Awaited, Record};
 
@@ -93,11 +93,14 @@ impl<'s, 'a> DraftWindow<'s, 'a> {
     /// Takes the node into an empty window whatever stands against it, and says what does.
     pub fn force(&mut self, name: &Str) -> Option<Caveat> {
         let plan = self.judge(&[name]);
-        let blocker = self.blockers(&plan, &[name]).first().map(|finding| {
+        let (blockers, harms) = (self.blockers(&plan, &[name]), self.new_harms(&plan, true));
+        let blocker = blockers.first().map(|finding| {
             let subject = finding.pod_key().map_or_else(|| name.to_string(), |pod| format!("{pod} on {name}"));
-            Caveat::Blocked(format!("{subject}: {}", finding.brief()))
+            format!("{subject}: {}", finding.brief())
         });
-        let caveat = blocker.or_else(|| Some(Caveat::Harms(self.new_harms(&plan, true).first()?.describe())));
+        let blocked = blockers.iter().flat_map(|finding| &finding.pod).map(|pod| &pod.workload);
+        let workloads = blocked.chain(harms.iter().map(|harm| &harm.workload)).cloned().collect();
+        let caveat = blocker.or_else(|| harms.first().map(Harm::describe)).map(|text| Caveat { text, workloads });
         self.accept(&[name], plan);
         caveat
     }
@@ -175,15 +178,12 @@ impl<'s, 'a> DraftWindow<'s, 'a> {
 
     /// What the plan does beyond what the window does already, and beyond what its nodes would do one at a time.
     fn new_harms(&self, plan: &Plan, is_alone: bool) -> Vec<Harm> {
-        let snapshot = self.planner.inputs.snapshot;
         let over_pace = if is_alone { Vec::new() } else { harm::over_pace(&self.planner.census, plan) };
         let harms = harm::in_plan(plan).into_iter().chain(over_pace).collect_vec();
         let unavoidable = |harm: &Harm| match &harm.cause {
             Cause::UnknownFit if is_alone || self.schedule.limit.is_some() => usize::MAX,
-            // Its only pod may have come here from an earlier node, and has the same gap wherever it is.
-            Cause::Outage(_) if snapshot.wanted(&harm.workload) == Some(1) && self.has_own_gap(plan, harm) => {
-                usize::MAX
-            }
+            // Its pods may have come here from an earlier node, and have the same gap wherever they are.
+            Cause::Outage(_) if self.has_own_gap(plan, harm) => usize::MAX,
             // Consent to overdraw a workload on one node is not for two at once.
             Cause::UnknownFit | Cause::Pdb | Cause::Pace if !is_alone => 0,
             _ => self.schedule.foreseen.pods_with(harm),
@@ -193,13 +193,18 @@ impl<'s, 'a> DraftWindow<'s, 'a> {
         harms.iter().unique().filter(is_new).cloned().collect()
     }
 
-    /// Whether no other node's return would spare a lone pod its outage.
+    /// Whether the whole workload is on this node, and no other node's return would spare it its outage.
     fn has_own_gap(&self, plan: &Plan, harm: &Harm) -> bool {
-        plan.pods_on(&harm.node).filter(|entry| entry.workload == harm.workload).all(|entry| match entry.replacement {
-            Replacement::Elsewhere => entry.can_surge != Err(crate::plan::surge::Refusal::NoCapacity),
-            Replacement::Stranded(Stranded::NoCapacity) => false,
-            _ => true,
-        })
+        let here = plan.pods_on(&harm.node).filter(|entry| entry.workload == harm.workload).collect_vec();
+        let members = here.iter().filter(|entry| !entry.pod.is_finished()).count();
+        let is_whole =
+            self.planner.inputs.snapshot.wanted(&harm.workload).is_some_and(|wanted| wanted as usize <= members);
+        is_whole
+            && here.iter().all(|entry| match entry.replacement {
+                Replacement::Elsewhere => entry.tie.is_some() || entry.can_surge != Err(surge::Refusal::NoCapacity),
+                Replacement::Stranded(Stranded::NoCapacity) => false,
+                _ => true,
+            })
     }
 
     /// Zones mix only while no pod depends on one of the nodes coming back.

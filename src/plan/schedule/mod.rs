@@ -11,8 +11,7 @@ mod order;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fmt;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -80,18 +79,12 @@ pub struct Admission {
     pub caveat: Option<Caveat>,
 }
 
+/// A blocker, or a harm that the plan did not show.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Caveat {
-    Blocked(String),
-    /// Nothing blocks it, but it does a harm that the plan did not show.
-    Harms(String),
-}
-
-impl fmt::Display for Caveat {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Blocked(text) | Self::Harms(text)) = self;
-        f.write_str(text)
-    }
+pub struct Caveat {
+    pub text: String,
+    /// Those that it is about. Only their pods can put it right by starting.
+    pub workloads: BTreeSet<WorkloadId>,
 }
 
 /// The plan of a whole roll: each node's own findings, and its step. A percentage is of `total`.

@@ -1,12 +1,10 @@
 //! Examples, and seeded fleets whose rolls are played against an oracle that knows only arithmetic.
 
-use std::collections::BTreeSet;
-
 use fastrand::Rng;
 
 use super::*;
 use crate::fixtures::{Cluster, noon};
-use crate::plan::Settings;
+use crate::plan::{Code, Settings};
 use crate::snapshot::Pod;
 
 const DOWN: &str = "status: {conditions: [{type: Ready, status: 'False'}]}";
@@ -190,8 +188,20 @@ fn with_nothing_out_it_says_what_stands_against_the_next_node() {
     let planned = schedule(&Cluster::of("ab"), "a", "1");
     let caveat = |cluster: Cluster| admit(&planned, &cluster, "a", "", "").caveat;
     assert_eq!(caveat(Cluster::of("ab").deployment("web", "ab", "")), None);
-    assert!(matches!(caveat(Cluster::of("ab").bare("stray", 'a', "")), Some(Caveat::Blocked(_))));
-    assert!(matches!(caveat(Cluster::of("ab").deployment("web", "ab", &cpus(3))), Some(Caveat::Harms(_))));
+    assert!(caveat(Cluster::of("ab").bare("stray", 'a', "")).unwrap().text.starts_with("shop/stray on a"));
+    let tight = caveat(Cluster::of("ab").deployment("web", "ab", &cpus(3)).deployment("other", "aB", "")).unwrap();
+    assert!(tight.workloads.iter().any(|id| id.name == "web"));
+}
+
+#[test]
+fn a_workload_that_must_move_at_once_is_no_reason_to_wait() {
+    let term = "{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: pair}}}";
+    let together =
+        format!("spec: {{affinity: {{podAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}}}");
+    let planned = schedule(&Cluster::of("ab"), "a", "1");
+    let admission = admit(&planned, &Cluster::of("ab").deployment("pair", "aa", &together), "a", "", "");
+    assert!(admission.plan.findings.iter().any(|finding| finding.code == Code::Outage));
+    assert_eq!(admission.caveat, None);
 }
 
 fn moved(pod: &Pod, node: &str) -> Pod {

@@ -136,6 +136,39 @@ fn a_first_interrupt_lets_the_command_finish_and_its_node_return() {
 }
 
 #[test]
+fn a_roll_takes_up_half_drained_nodes_that_share_a_workload() {
+    for first_run in ["--max-unavailable 3 -- true", ""] {
+        let lab = pool([deployment("web", 3).one_per_node()]);
+        let spares = ["spare-a", "spare-b", "spare-c"];
+        lab.add(spares.map(node));
+        spares.iter().for_each(|node| lab.kubelets().power_off(node));
+        let mut run = lab.drain("-l pool=old").args(first_run).start();
+        run.await_until("a pod has left", || POOL.iter().any(|node| lab.pods_on(node).is_empty()));
+        run.signal(Signal::INT);
+        run.exits(Exit::Interrupted);
+        assert_eq!(POOL.map(|node| lab.is_cordoned(node)), [true; 3]);
+        spares.iter().for_each(|node| lab.kubelets().power_on(node));
+
+        roll(&lab, "-l pool=old --resume --stall-timeout 20s", NOTE).exits(Exit::Done);
+        assert_eq!(serviced(&lab).len(), 3);
+        assert_no_outage(&lab);
+        assert_no_trace(&lab);
+    }
+}
+
+#[test]
+fn a_workload_that_never_starts_holds_up_no_node_for_the_sake_of_another() {
+    let lab = pool([deployment("broken", 3).one_per_node().never_ready()]);
+    lab.add([node("spare")]);
+    let script = format!("{NOTE}; until test -e go; do sleep 0.1; done");
+    let mut run = roll(&lab, "-l pool=old --allow no-capacity --stall-timeout 10s", &script).start();
+    await_command(&mut run, &lab);
+    lab.add([stateful_set("late", 1).only_on("node-c")]);
+    lab.write("go", "");
+    run.exits(Exit::Done).says("shop/late");
+}
+
+#[test]
 fn a_second_interrupt_stops_the_command_and_leaves_its_node_cordoned() {
     let lab = pool([]);
     let mut run = roll(&lab, "-l pool=old", &format!("{NOTE}; exec sleep 600")).start();
