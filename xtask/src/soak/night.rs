@@ -103,6 +103,8 @@ impl Night<'_> {
         let last = self.scene.targets.last().expect("a target");
         let warming = self.scene.apps.iter().map(|app| app.min_ready).max().unwrap_or_default();
         self.await_recovery(warming + Duration::from_secs(2));
+        // A pod that was Pending until the spare nodes joined may have started after the lab began its count.
+        self.lab.settle();
         let sight = self.look();
         self.observer.start_afresh(&sight, &self.world);
         match self.scene.prior {
