@@ -9,7 +9,8 @@ use crate::snapshot::{Kind, RELEASED_LABEL, Snapshot};
 pub async fn run(run: &mut Run<'_>) -> Result<Verdict, Stop> {
     let (api, lock, targets) = (&run.api, &mut run.lock, &run.options.targets);
     let look = async {
-        let released = Query::labelled(Kind::Pod, "", RELEASED_LABEL);
+        // A consistent list would have etcd read every pod. The nodes are read afresh, and show any drain under way.
+        let released = Query::labelled(Kind::Pod, "", RELEASED_LABEL).cached(true);
         let (nodes, pods, holder) = tokio::join!(nodes::all(api, false), api.list(&released), lock.look());
         let (mut snapshot, mut unchecked) = (Snapshot { nodes: nodes?, ..Snapshot::default() }, Vec::new());
         match pods {
