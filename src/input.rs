@@ -23,7 +23,7 @@ pub fn read_text(source: impl Read, max_mebibytes: usize) -> Result<String> {
     let (mut bytes, limit) = (Vec::new(), max_mebibytes << 20);
     decoded(source).take(limit as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= limit, "it is larger than the limit of {max_mebibytes} MiB");
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(String::from_utf8_lossy_owned(bytes))
 }
 
 /// For YAML of this many bytes. The caller limits those, so this only has to limit depth and aliases.

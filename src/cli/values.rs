@@ -100,7 +100,7 @@ fn requirement(term: &str) -> Option<Requirement> {
         one(sign, operator).filter(|(_, values)| values.iter().all(|value| value.parse::<i64>().is_ok()))
     };
     let set = |word: &str, operator| {
-        let values = rest.strip_prefix(word)?.trim_start().strip_prefix('(')?.strip_suffix(')')?;
+        let values = rest.strip_prefix(word)?.trim_start().strip_circumfix('(', ')')?;
         Some((operator, values.split(',').map(str::trim).collect()))
     };
     let (operator, values) = match (is_negated, rest) {

@@ -63,7 +63,7 @@ pub async fn get(api: &Api, name: &str) -> Result<Option<Arc<Node>>, ApiError> {
 /// When the node's kubelet last renewed its Lease, where it has one.
 pub async fn heartbeat(api: &Api, name: &str) -> Result<Option<Timestamp>, ApiError> {
     let lease: Option<Lease> = api.get(&lease_path("kube-node-lease").join(name)).await?;
-    Ok(lease.map(|lease| lease.spec.and_then(|spec| spec.renew_time).map(|time| time.0).unwrap_or_default()))
+    Ok(lease.map(|lease| lease.spec.and_then(|spec| spec.renew_time).map_or_default(|time| time.0)))
 }
 
 /// Returns the node as changed, or `None` if it has been deleted.
@@ -140,7 +140,7 @@ pub async fn cordon(api: &Api, node: &Arc<Node>, cordon: Cordon<'_>) -> Result<O
         }
         record.reason = cordon.reason.map(Into::into).or(record.reason);
         record.keep_annotations =
-            Record::read(&node.metadata).ok().flatten().map(|old| old.keep_annotations).unwrap_or_default();
+            Record::read(&node.metadata).ok().flatten().map_or_default(|old| old.keep_annotations);
         for key in
             keep_node_annotations().filter(|key| cordon.keeps_autoscalers_off && !node.metadata.annotations.has(key))
         {

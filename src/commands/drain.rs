@@ -39,7 +39,7 @@ async fn attempt(run: &mut Run<'_>, ask: Ask) -> Result<Verdict, Stop> {
     if names.is_empty() {
         return Ok(Verdict::Done);
     }
-    let reading = turn::wait(run, &names, Some(agreed.reading).filter(|_| !agreed.was_asked)).await?;
+    let reading = turn::wait(run, &names, (!agreed.was_asked).then_some(agreed.reading)).await?;
     let plan = Planner::new(run.inputs(&reading.snapshot)).plan(&names);
     note_new_plan(run, &reading.snapshot, &names, &plan);
     if plan.is_blocked() {

@@ -135,7 +135,7 @@ impl<'a> Run<'a> {
 
     /// Leaves an Event on each node, which says what happened, by whom and why.
     pub async fn announce(&self, nodes: &[Arc<Node>], reason: Reason, what: &str) {
-        let why = self.options.reason.as_ref().map(|reason| format!("; reason: {reason}")).unwrap_or_default();
+        let why = self.options.reason.as_ref().map_or_default(|reason| format!("; reason: {reason}"));
         let message = format!("{what} (by {}{why})", stored::author(&self.who, self.access.user.as_deref()));
         let _ = timeout(
             TIME_FOR_EVENTS,

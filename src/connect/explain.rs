@@ -83,7 +83,7 @@ fn diagnose_tls(error: &rustls::Error) -> (String, &'static str) {
 
 /// The innermost message; those around it only name layers of the HTTP stack.
 pub(super) fn root_cause(error: &kube::Error) -> String {
-    causes(error).last().map(ToString::to_string).unwrap_or_default()
+    causes(error).last().map_or_default(ToString::to_string)
 }
 
 fn find<T: Error + 'static>(error: &kube::Error) -> Option<&T> {

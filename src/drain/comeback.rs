@@ -59,7 +59,7 @@ pub struct Observation<'a> {
 
 impl Comeback {
     pub fn new(before: &Node, pods: &[Pod], needs_reboot: bool, settle: Duration, command_ended: Timestamp) -> Self {
-        let left = Record::in_force(before).map(|record| record.pods.left).unwrap_or_default();
+        let left = Record::in_force(before).map_or_default(|record| record.pods.left);
         Self {
             old_boot_id: before.status.node_info.boot_id.clone(),
             needs_reboot,

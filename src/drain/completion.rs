@@ -104,8 +104,5 @@ pub fn trouble(inputs: Inputs<'_>, id: &WorkloadId) -> String {
     let pods = unready.sorted_by_key(|pod| (pod.unschedulable().is_none(), pod.key())).map(|pod| describe(pod));
     let owners = snapshot.replica_sets.controlled_by(&id.uid).chain(snapshot.controller(id));
     let failure = owners.filter_map(|owner| owner.replica_failure()).take(1).map(str::to_owned);
-    Some(some_of(failure.chain(pods), 1))
-        .filter(|text| !text.is_empty())
-        .map(|text| format!(" ({text})"))
-        .unwrap_or_default()
+    Some(some_of(failure.chain(pods), 1)).filter(|text| !text.is_empty()).map_or_default(|text| format!(" ({text})"))
 }

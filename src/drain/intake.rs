@@ -22,7 +22,7 @@ impl Drain {
     pub fn adopt(&mut self, inputs: Inputs<'_>, plan: &Plan) -> Vec<Str> {
         let new = plan.nodes.iter().filter(|entry| !self.names.contains(entry.node.name())).collect_vec();
         for entry in &new {
-            let wanted = entry.record.as_ref().map(|record| record.pods.clone()).unwrap_or_default();
+            let wanted = entry.record.as_ref().map_or_default(|record| record.pods.clone());
             self.nodes.insert(entry.node.name().clone(), NodeState { wanted, ..NodeState::default() });
         }
         let names = new.iter().map(|entry| entry.node.name().clone()).collect_vec();

@@ -44,7 +44,7 @@ impl NodeState {
 impl Drain {
     /// What must be on a node, with its cordon, before the first step.
     pub fn record_for(&self, node: &str) -> PodRecord {
-        self.nodes.get(node).map(|state| state.wanted.clone()).unwrap_or_default()
+        self.nodes.get(node).map_or_default(|state| state.wanted.clone())
     }
 
     pub fn hold_until(&mut self, node: &str, not_before: Timestamp) {

@@ -26,7 +26,7 @@ pub fn check(inputs: Inputs<'_>, names: &[Str]) -> (Plan, Vec<PodResult>, Vec<Wa
         } else if let Err(cause) = Record::read(&node.metadata) {
             faults.push(fault(node.name(), None, cause.to_string()));
         }
-        let mut pods = record.as_ref().map(|record| record.pods.clone()).unwrap_or_default();
+        let mut pods = record.as_ref().map_or_default(|record| record.pods.clone());
         pods.volumes.extend(inputs.snapshot.unused_volumes(node.name()).into_iter().cloned());
         let entries = inputs.snapshot.pods.on_node(node.name()).map(|pod| PodPlan::new(inputs, pod, record.as_ref()));
         results.extend(entries.map(|entry| judge(inputs, entry, &pods)));

@@ -22,7 +22,7 @@ pub fn with_list_corrected(kind: &str) -> String {
 /// The kind that was meant, where this one is not quite it.
 pub fn misspelt_kind(api_version: &str, name: &str) -> Option<Kind> {
     let plain = folded(name);
-    let (plain, name) = (plain.strip_suffix("list").unwrap_or(&plain), name.strip_suffix("List").unwrap_or(name));
+    let (plain, name) = (plain.trim_suffix("list"), name.trim_suffix("List"));
     let is_meant = |kind: &Kind| kind.group() == api_group(api_version) && kind.to_string().eq_ignore_ascii_case(plain);
     Kind::VARIANTS.iter().copied().find(is_meant).filter(|kind| kind.to_string() != name)
 }

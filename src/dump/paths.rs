@@ -32,7 +32,7 @@ pub fn promise(path: &Path) -> Option<Promise> {
 /// In lower case, and as it would be once unpacked.
 fn stem_and_extension(path: &Path) -> (String, String) {
     let name = lowercase(path.file_name().unwrap_or_default());
-    let name = name.strip_suffix(".gz").unwrap_or(&name);
+    let name = name.trim_suffix(".gz");
     let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
     (stem.into(), extension.into())
 }
@@ -42,7 +42,7 @@ pub fn is_hidden(name: &OsStr) -> bool {
 }
 
 /// The files under a folder that may hold data, in order of name. Hidden files and links that lead nowhere are left out.
-pub fn data_files(folder: &Path) -> walkdir::Result<Vec<PathBuf>> {
+pub fn data_files(folder: &Path) -> Result<Vec<PathBuf>, walkdir::Error> {
     let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
     let visible = walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.file_name()));
     let files = visible.filter_map(|entry| match entry {

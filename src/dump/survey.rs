@@ -28,7 +28,7 @@ impl Survey {
         for name in values_of("kind", line) {
             let level = dropped_indentation + line.iter().take_while(|byte| b" \t-".contains(byte)).count();
             self.has_mixed_list |= name == "List";
-            let name = name.strip_suffix("List").unwrap_or(name);
+            let name = name.trim_suffix("List");
             let kind = api_version.as_ref().map_or(name.parse().ok(), |version| Kind::of(version, name));
             *self.levels.entry(level).or_default() |= kind.is_some_and(is_needed);
         }

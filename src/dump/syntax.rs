@@ -82,6 +82,7 @@ pub fn yaml_options(budget: Budget) -> Options {
     serde_saphyr::options! {
         with_snippet: false,
         strict_booleans: true,
+        coerce_quoted_scalars: true,
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         budget: Some(budget),

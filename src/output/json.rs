@@ -16,7 +16,7 @@ pub fn line(value: &impl Serialize) -> String {
     let mut bytes = Vec::new();
     // Our types have string keys, and memory takes any write.
     let _ = serde_json::to_writer(Escaping(&mut bytes), value);
-    String::from_utf8_lossy(&bytes).into_owned()
+    String::from_utf8_lossy_owned(bytes)
 }
 
 /// JSON escapes only the ASCII controls, and the others can drive a terminal too.

@@ -29,7 +29,7 @@ pub fn check(path: &Path) -> anyhow::Result<()> {
 }
 
 fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent().filter(|folder| !folder.is_empty()).unwrap_or(Path::new("."))
 }
 
 /// A rule that is cut short can be a wider rule, so no part of a file is left behind.
@@ -51,7 +51,7 @@ pub fn render(options: &Options, answers: &[(Answer, Finding)], findings: &[Find
         let findings = answers.iter().filter(|(answer, _)| kinds.contains(answer)).map(|(_, finding)| finding);
         without_covered_scratch(findings)
     };
-    let rule = |group: &[&Finding]| group.first().map(|finding| finding.rule()).unwrap_or_default();
+    let rule = |group: &[&Finding]| group.first().map_or_default(|finding| finding.rule());
     let pattern = |group: &[&Finding]| patterns(group.iter().copied()).concat();
     // They stand for the flag, which a policy cannot hold. Without it they would mean waiting.
     let is_implied = |rule: &&Rule| options.deletes_when_due && rule.pods.is_none() && rule.code.is_about_pdbs();

@@ -73,7 +73,7 @@ fn table(layout: &Layout, schedule: &Schedule, most_steps: usize, most_names: us
     });
     let table = layout.table(if has_zones { &["STEP", "ZONE", "NODES"] } else { &["STEP", "NODES"] }, rows);
     let rest = Some(schedule.steps.len().saturating_sub(most_steps)).filter(|rest| *rest > 0);
-    let rest = rest.map(|rest| format!("-o wide lists {} more. ", count(rest, "step"))).unwrap_or_default();
+    let rest = rest.map_or_default(|rest| format!("-o wide lists {} more. ", count(rest, "step")));
     format!(
         "{table}\n{}",
         layout.paragraph(&format!("{rest}A node starts as soon as another is back, so the order can change."), "")

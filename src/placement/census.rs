@@ -86,7 +86,7 @@ impl Subject {
 
     fn candidates<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Arc<Pod>> {
         match self {
-            Self::MatchingAll(queries) => queries.first().map(|query| query.candidates(snapshot)).unwrap_or_default(),
+            Self::MatchingAll(queries) => queries.first().map_or_default(|query| query.candidates(snapshot)),
             Self::Staying(query) => query.candidates(snapshot),
             Self::WithAntiAffinity(_) => snapshot.pods.iter().collect(),
         }

@@ -15,7 +15,7 @@ pub fn full_quota(snapshot: &Snapshot, pod: &Pod, others: &[&Pod]) -> Option<Str
             "pods" | "count/pods" => Some(Quantity::ONE),
             _ => match resource.strip_prefix("limits.") {
                 Some(name) => resources::limits(&extra.spec).get(name),
-                None => resources::requests(extra).get(resource.strip_prefix("requests.").unwrap_or(resource)),
+                None => resources::requests(extra).get(resource.trim_prefix("requests.")),
             },
         };
         quota.status.hard.iter().find_map(|(resource, hard)| {

@@ -87,7 +87,7 @@ fn already_serviced(inputs: Inputs<'_>, node: &Node, identity: Identity<'_>) -> 
 pub fn drained_by_other(inputs: Inputs<'_>, node: &Node, identity: Identity<'_>) -> Option<Finding> {
     let record = Record::in_force(node).filter(|record| identity.is_anothers(inputs, record))?;
     let (author, age) = (record.author(), span(elapsed(record.at, inputs.now)));
-    let reason = record.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+    let reason = record.reason.as_ref().map_or_default(|reason| format!(" ({reason})"));
     let message =
         format!("{author} drained it {age} ago{reason}, outside this roll, and may be about to switch it off.");
     let mut finding = Finding::new(Code::DrainedByOther, Severity::Blocker, message).on(node);
@@ -103,7 +103,7 @@ pub fn unfinished_roll(inputs: Inputs<'_>, to_do: &[&Node], identity: Identity<'
     let (_, last) = marked.iter().max_by_key(|(_, mark)| mark.at).filter(|_| identity.start == Start::ByCommand)?;
     let message = format!(
         "A roll with another command{} finished {} ({}), and stopped {} ago.",
-        last.author().map(|author| format!(", by {author},")).unwrap_or_default(),
+        last.author().map_or_default(|author| format!(", by {author},")),
         count(marked.len(), "node"),
         some_of(marked.iter().map(|(name, _)| name), 3),
         span(elapsed(last.at, inputs.now)),

@@ -74,7 +74,8 @@ pub fn check(inputs: Inputs<'_>, entry: &PodPlan) -> Option<Finding> {
             "have patch on pods/status granted, or add a preStop sleep",
             "this user may not patch pods/status; grant that, or add a preStop sleep",
         )
-    } else if let Some(service) = services(inputs, pod).find(ignores_readiness) {
+    } else {
+        let service = services(inputs, pod).find(ignores_readiness)?;
         let message = format!(
             "Service {} has publishNotReadyAddresses, so it gets requests until it is gone.",
             service.metadata.name
@@ -84,8 +85,6 @@ pub fn check(inputs: Inputs<'_>, entry: &PodPlan) -> Option<Finding> {
             "route requests through a Service without publishNotReadyAddresses",
             "behind a Service with publishNotReadyAddresses; route through one without",
         )
-    } else {
-        return None;
     };
     Some(
         Finding::new(Code::DropsRequests, Severity::Warning, message)

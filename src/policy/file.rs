@@ -145,7 +145,7 @@ impl Policy {
 
     fn parse(source: impl Read) -> anyhow::Result<Self> {
         let text = input::read_text(source, MAX_MEBIBYTES)?;
-        let options = serde_saphyr::options! { strict_booleans: true };
+        let options = serde_saphyr::options! { strict_booleans: true, coerce_quoted_scalars: true };
         let mut policy = Self::default();
         for document in input::yaml_documents::<Document>(&text, options)? {
             let OrderSection { first, last } = document.order.unwrap_or_default();
@@ -209,6 +209,13 @@ mod tests {
             assert!(error(wrong).contains("line 1"), "{wrong}: {}", error(wrong));
         }
         assert!(error("surge: true\nnoSurge: true").contains("both"));
+    }
+
+    #[test]
+    fn a_template_may_quote_every_value() {
+        let parse = |text: &str| Policy::parse(text.as_bytes()).unwrap();
+        let quoted = "waitForJobs: \"true\"\nnoWaitReady: 'false'\ntrafficDelay: '0'";
+        assert_eq!(parse(quoted), parse(&quoted.replace(['"', '\''], "")));
     }
 
     #[test]

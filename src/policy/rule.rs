@@ -71,7 +71,7 @@ impl Pattern {
 
     /// Its text with another namespace.
     pub fn in_namespace(&self, namespace: &str) -> String {
-        format!("{namespace}/{}{}", self.kind.as_ref().map(|kind| format!("{kind}/")).unwrap_or_default(), self.name)
+        format!("{namespace}/{}{}", self.kind.as_ref().map_or_default(|kind| format!("{kind}/")), self.name)
     }
 }
 

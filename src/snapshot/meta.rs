@@ -37,7 +37,7 @@ impl<T> FromIterator<T> for List<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(Option::<Vec<T>>::deserialize(deserializer)?.map(Arc::from).unwrap_or_default()))
+        Ok(Self(Option::<Vec<T>>::deserialize(deserializer)?.map_or_default(Arc::from)))
     }
 }
 

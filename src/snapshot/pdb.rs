@@ -106,7 +106,7 @@ impl Object for Pdb {
 
     fn tags(&self) -> Vec<Tag> {
         let tags = |selector| Tag::of_selector(&self.metadata.namespace, selector);
-        self.spec.selector.as_ref().map(tags).unwrap_or_default()
+        self.spec.selector.as_ref().map_or_default(tags)
     }
 }
 
@@ -120,6 +120,6 @@ impl Store<Pdb> {
 impl Snapshot {
     pub fn selected_by(&self, pdb: &Pdb) -> Vec<&Arc<Pod>> {
         let select = |selector| self.pods.select(Some(&pdb.metadata.namespace), selector);
-        pdb.spec.selector.as_ref().map(select).unwrap_or_default()
+        pdb.spec.selector.as_ref().map_or_default(select)
     }
 }

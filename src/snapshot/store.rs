@@ -141,7 +141,7 @@ impl<T> Store<T> {
     }
 
     pub(super) fn tagged(&self, tag: Tag) -> std::slice::Iter<'_, Arc<T>> {
-        self.by_tag.get(&tag).map(Vec::as_slice).unwrap_or_default().iter()
+        self.by_tag.get(&tag).map_or_default(Vec::as_slice).iter()
     }
 }
 

@@ -79,8 +79,14 @@ mod tests {
 
     #[test]
     fn a_later_version_is_told_from_damage() {
-        assert!(matches!(Record::decode(r#"{"version":2,"by":7}"#), Err(Unreadable::Newer(_, 2))));
-        assert!(matches!(Record::decode(r#"{"version":1,"by":7}"#), Err(Unreadable::Damaged(..))));
-        assert!(matches!(Record::decode("yes"), Err(Unreadable::Damaged(..))));
+        std::assert_matches!(Record::decode(r#"{"version":2,"by":7}"#), Err(Unreadable::Newer(_, 2)));
+        std::assert_matches!(Record::decode(r#"{"version":1,"by":7}"#), Err(Unreadable::Damaged(..)));
+        std::assert_matches!(Record::decode("yes"), Err(Unreadable::Damaged(..)));
+    }
+
+    #[test]
+    fn a_command_keeps_the_hash_that_version_1_stored() {
+        let stored = "90231d4e3970bc7bb8aa23a59b391c66ecd48007efcec9747bcfa1f036b9bb16";
+        assert_eq!(Serviced::hash(["patch", "{node}"]), stored);
     }
 }

@@ -47,7 +47,7 @@ impl Stored for Serviced {
 impl Serviced {
     pub fn hash<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
         let digest = words.into_iter().fold(Sha256::new(), |digest, word| digest.chain_update(word).chain_update([0]));
-        format!("{:x}", digest.finalize())
+        base16ct::lower::encode_string(&digest.finalize())
     }
 
     /// The node's mark, if it is recent enough to resume from and no drain has come after it.

@@ -52,7 +52,7 @@ pub fn run(options: &Options) -> Result<()> {
             unpackaged.remove(position.with_context(|| format!("{platform} is repeated, or not in {MANIFEST}"))?);
         let name = format!("{PACKAGE}-{version}-{platform}.tar.gz");
         let archive = archive(&entry.bin, &path)?;
-        let sha256 = format!("{:x}", Sha256::digest(&archive));
+        let sha256 = base16ct::lower::encode_string(&Sha256::digest(&archive));
         write(&out.join(&name), archive)?;
         checksums += &format!("{sha256}  {name}\n");
         let uri = format!("{}/{name}", base_url.trim_end_matches('/'));

@@ -64,7 +64,7 @@ impl Constraint {
 
     pub fn during(&self, state: &CycleState, originals: Originals) -> Skew<'_> {
         let (cluster, domains) = (state.scene.cluster, &self.census.domains);
-        let dropped = Some(&state.scene.draining).filter(|_| !self.counts_cordoned);
+        let dropped = (!self.counts_cordoned).then_some(&state.scene.draining);
         let dropped_nodes = || dropped.into_iter().flat_map(|draining| draining.ones());
         let dropped_pods = dropped_nodes().flat_map(|node| {
             cluster.nodes[node].pods.iter().map(move |pod| Change { pod, anti_affinity_terms: &[], node, by: -1 })

@@ -53,7 +53,7 @@ fn a_stale_twin_is_no_destination() {
         incoming_pods: world.incoming_pods(),
         ..Request::default()
     };
-    assert!(matches!(Scheduler::new(&world.0).place(&request)[0].placement, Placement::Nowhere { .. }));
+    std::assert_matches!(Scheduler::new(&world.0).place(&request)[0].placement, Placement::Nowhere { .. });
 }
 
 #[test]

@@ -193,6 +193,6 @@ fn a_pod_that_waits_only_for_the_server_keeps_its_only_destination() {
         let [db, web] = ledger.queue().try_into().unwrap();
         assert_eq!(ledger.next(db), Next::Go(Move::Evict));
         ledger.apply(Event::Stayed(db));
-        assert!(matches!(ledger.next(web), Next::Wait(Reason::Capacity(_))));
+        std::assert_matches!(ledger.next(web), Next::Wait(Reason::Capacity(_)));
     });
 }

@@ -44,7 +44,7 @@ pub fn degraded(census: &Census<'_>, entry: &PodPlan, obstacle: &Obstacle, here:
     };
     let down = census.inputs.snapshot.pods_of(&entry.workload).into_iter().filter(is_down);
     let names = Some(some_of(down.map(|pod| &pod.metadata.name).sorted(), 3)).filter(|names| !names.is_empty());
-    let names = names.map(|names| format!(" ({names})")).unwrap_or_default();
+    let names = names.map_or_default(|names| format!(" ({names})"));
     let limit = match census.inputs.pdbs_of(&entry.pod).is_empty() {
         true => format!("at most {pace} may be"),
         false => "it cannot spare another".to_owned(),

@@ -24,7 +24,7 @@ pub fn check(inputs: Inputs<'_>) -> Vec<Finding> {
         .collect();
     let finding = |pattern: &Pattern| {
         let (problem, near) = fault(snapshot, &namespaces, pattern)?;
-        let hint = near.map(|near| format!(" Did you mean {near}?")).unwrap_or_default();
+        let hint = near.map_or_default(|near| format!(" Did you mean {near}?"));
         let finding = Finding::new(Code::UnmatchedRule, Severity::Warning, format!("{pattern} {problem}.{hint}"));
         Some(finding.or(Remedy::Advice("correct the rule, or remove it".into())))
     };

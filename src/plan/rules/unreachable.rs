@@ -36,7 +36,7 @@ fn blocker(inputs: Inputs<'_>, node: &Node, unconfirmed: &str) -> Finding {
         // The status is written seldom while the kubelet's Lease speaks for it.
         Some(ready.last_heartbeat_time.map_or(noticed, |heard| heard.max(noticed)))
     });
-    let since = since.map(|since| format!(" for {}", span(elapsed(since, inputs.now)))).unwrap_or_default();
+    let since = since.map_or_default(|since| format!(" for {}", span(elapsed(since, inputs.now))));
     let message = format!("Its kubelet has been silent{since}, so nothing can confirm that {unconfirmed}.");
     Finding::new(Code::NodeUnreachable, Severity::Blocker, message).on(node)
 }

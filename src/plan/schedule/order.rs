@@ -66,7 +66,7 @@ fn interleave<'a, 'p>(nodes: Vec<&'a Node>, pods_on: impl Fn(&Node) -> &'p [&'p 
             let siblings = taken_at.get(&entry.workload).into_iter().flatten().rev().take(NEIGHBOURS);
             siblings.map(|at| (at + 1 + NEIGHBOURS).saturating_sub(ordered.len())).sum()
         };
-        let cost = |node: &&&Node| -> (bool, usize, usize) {
+        let cost = |node: &&Node| -> (bool, usize, usize) {
             let pods = pods_on(node).iter();
             let scarce = pods.clone().filter(|entry| has_few_places(entry)).map(shared).sum();
             (!node.spec.unschedulable, scarce, pods.map(shared).map(|weight| weight * weight).sum())

@@ -98,7 +98,7 @@ fn a_pod_that_waits_anyway_narrows_the_roll_only_by_its_pdb_or_pace() {
 fn it_goes_narrower_rather_than_strand_a_pod() {
     let planned = schedule(&Cluster::of("abcd").deployment("web", "aabbccdd", &cpus(1)), "abcd", "4");
     assert_eq!((steps(&planned).as_str(), planned.utilisation), ("ab cd", Some(1.0)));
-    assert!(matches!(planned.bound, Bound::Capacity(Some(_))));
+    std::assert_matches!(planned.bound, Bound::Capacity(Some(_)));
 }
 
 #[test]

@@ -32,11 +32,7 @@ impl Cluster {
                 Severity::Warning => "",
                 Severity::Info => ".",
             };
-            format!(
-                "{sign}{}{}",
-                finding.code,
-                finding.pod_key().map(|pod| format!("({})", pod.name)).unwrap_or_default()
-            )
+            format!("{sign}{}{}", finding.code, finding.pod_key().map_or_default(|pod| format!("({})", pod.name)))
         };
         let plan = self.plan(arguments);
         assert!(plan.findings.iter().filter(|finding| finding.is_open()).all(|finding| !finding.remedy().is_empty()));

@@ -73,7 +73,7 @@ impl Api {
                 .method(&method)
                 .uri(path)
                 .header(header::CONTENT_TYPE, format)
-                .body(body.map(Value::to_string).unwrap_or_default().into_bytes())
+                .body(body.map_or_default(Value::to_string).into_bytes())
                 .map_err(ApiError::unanswered)?;
             tokio::time::timeout(PATIENCE, self.client.request_text(request)).await.map_err(ApiError::unanswered)
         };

@@ -84,7 +84,7 @@ impl<'a> Observer<'a> {
         for pod in sight.pods.iter().filter(|pod| pod.is_ready()) {
             let since =
                 pod.condition("Ready")["lastTransitionTime"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
-            let needed = self.scene.app(pod.app()).map(|app| app.min_ready).unwrap_or_default();
+            let needed = self.scene.app(pod.app()).map_or_default(|app| app.min_ready);
             if since.is_some_and(|since| since + needed <= Timestamp::now()) {
                 self.proven.insert(pod.uid().to_owned());
             }

@@ -104,7 +104,7 @@ impl fmt::Display for Scene {
         let Self { task, mishap, delay, .. } = self;
         let surge = if self.surges { ", --surge" } else { "" };
         let tight = if self.is_tight { ", tight" } else { "" };
-        let prior = self.prior.map(|prior| format!(", one {prior:?} before")).unwrap_or_default();
+        let prior = self.prior.map_or_default(|prior| format!(", one {prior:?} before"));
         write!(formatter, "{task:?} of {}{surge}{tight}{prior}, {mishap:?} after {delay:.1?}", self.targets.len())
     }
 }

@@ -29,7 +29,7 @@ pub(super) fn check_namespaces() -> Result<()> {
 impl Host {
     /// The first host makes a user namespace, and the others join it so that they can be wired to it.
     pub(super) fn start(first: Option<&Host>, tools: &Tools, guest: &Path, folder: &Path) -> Result<Self> {
-        let mut line = first.map(Host::entrance).unwrap_or_default();
+        let mut line = first.map_or_default(Host::entrance);
         line.extend(UNSHARE.into_iter().chain(AS_ROOT.into_iter().filter(|_| first.is_none())).map(str::to_owned));
         let holder = Command::new(&line[0])
             .args(&line[1..])

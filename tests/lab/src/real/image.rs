@@ -34,7 +34,7 @@ pub(super) fn archive(guest: &Path) -> Result<Vec<u8>> {
     let config = json!({
         "os": "linux",
         "architecture": architecture,
-        "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{:x}", Sha256::digest(&layer))]},
+        "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", base16ct::lower::encode_string(&Sha256::digest(&layer)))]},
         "config": {"Entrypoint": ["/guest"], "Cmd": [Job::Pause.argument()], "Env": ["PATH=/bin"]},
     });
     let manifest = json!([{"RepoTags": [IMAGE], "Config": "config.json", "Layers": ["layer.tar"]}]);

@@ -1,6 +1,5 @@
 //! The HTTP server in the pods. Each answer is the pod's name.
 
-use std::convert::Infallible;
 use std::env;
 use std::net::Ipv4Addr;
 use std::time::Duration;
@@ -58,7 +57,7 @@ async fn converse(stream: TcpStream, pod: String, stopping: watch::Receiver<bool
         if *stopping.borrow() {
             response.headers_mut().insert(header::CONNECTION, header::HeaderValue::from_static("close"));
         }
-        Ok::<_, Infallible>(response)
+        Ok::<_, !>(response)
     });
     stream.set_nodelay(true)?;
     Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), answer).await?)
