@@ -1,6 +1,9 @@
 //! Text that fits the terminal. All of it passes through here, and so through `printable`. A name or a flag is
 //! never split, so that it can be searched for and pasted; one that fits no line is left to the terminal.
 
+use std::mem::take;
+
+use comfy_table::{ColumnConstraint, Table, Width, presets};
 use console::{Style, Term, measure_text_width};
 use itertools::Itertools;
 
@@ -81,9 +84,34 @@ impl Layout {
         self.columns(0, [header.iter().map(line).collect()].into_iter().chain(rows).collect())
     }
 
-    /// The last column gives way first, and then the widest. A word that is too long for its column gets a line of
-    /// its own.
+    /// A word that is too long for its column gets a line of its own, since comfy-table would split it.
     pub fn columns(&self, indent: usize, rows: Vec<Vec<Lines>>) -> String {
+        let widths = self.column_widths(indent, &rows);
+        let (mut lines, mut fitting) = (Lines::new(), Vec::new());
+        for row in &rows {
+            let wrapped = |(cell, &width): (&Lines, _)| cell.iter().flat_map(|text| wrap(text, width, "")).collect();
+            let cells: Vec<Lines> = row.iter().zip(&widths).map(wrapped).collect();
+            for at in 0..cells.iter().map(Vec::len).max().unwrap_or_default() {
+                let (mut pieces, mut start) = (Vec::new(), indent);
+                for (cell, &width) in cells.iter().zip(&widths) {
+                    let piece = cell.get(at).cloned().unwrap_or_default();
+                    let size = measure_text_width(&piece);
+                    if size > width {
+                        fitting.push(pieces.iter_mut().map(take).collect());
+                        lines.extend(aligned(indent, &widths, take(&mut fitting)));
+                        lines.push(" ".repeat(start.min(self.width.saturating_sub(size))) + &piece);
+                    }
+                    pieces.push(if size > width { String::new() } else { piece });
+                    start += width + GAP;
+                }
+                fitting.push(pieces);
+            }
+        }
+        lines.into_iter().chain(aligned(indent, &widths, fitting)).join("\n")
+    }
+
+    /// The last column gives way first, and then the widest. With their gaps and the indent they fill the line.
+    fn column_widths(&self, indent: usize, rows: &[Vec<Lines>]) -> Vec<usize> {
         let cells = |at: usize| rows.iter().filter_map(move |row| row.get(at)).flatten();
         let natural = |at| cells(at).map(|text| measure_text_width(&printable(text))).max().unwrap_or_default();
         let mut widths = (0..rows.iter().map(Vec::len).max().unwrap_or_default()).map(natural).collect_vec();
@@ -94,27 +122,18 @@ impl Layout {
             widths.iter_mut().max().into_iter().for_each(|widest| *widest = widest.saturating_sub(1));
         }
         widths.push(space.saturating_sub(widths.iter().sum()));
-        let mut lines = Lines::new();
-        for row in &rows {
-            let wrapped = |(cell, &width): (&Lines, _)| cell.iter().flat_map(|text| wrap(text, width, "")).collect();
-            let cells: Vec<Lines> = row.iter().zip(&widths).map(wrapped).collect();
-            for at in 0..cells.iter().map(Vec::len).max().unwrap_or_default() {
-                let (mut text, mut start) = (String::new(), indent);
-                for (cell, width) in cells.iter().zip(&widths) {
-                    if let Some(piece) = cell.get(at).filter(|piece| !piece.is_empty()) {
-                        let column = start.min(self.width.saturating_sub(measure_text_width(piece)));
-                        if !text.is_empty() && measure_text_width(&text) + GAP > column {
-                            lines.push(std::mem::take(&mut text));
-                        }
-                        text += &(" ".repeat(column - measure_text_width(&text)) + piece);
-                    }
-                    start += width + GAP;
-                }
-                lines.push(text);
-            }
-        }
-        lines.join("\n")
+        widths
     }
+}
+
+/// A line for each row that is not blank. Every piece fits its column.
+fn aligned(indent: usize, widths: &[usize], rows: Vec<Vec<String>>) -> Lines {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).add_rows(rows);
+    for (column, width) in table.column_iter_mut().zip(widths) {
+        column.set_padding((0, 0)).set_constraint(ColumnConstraint::Absolute(Width::Fixed((width + GAP) as u16)));
+    }
+    table.lines().filter(|line| !line.trim().is_empty()).map(|line| " ".repeat(indent) + line.trim_end()).collect()
 }
 
 fn wrap(text: &str, width: usize, hanging_indent: &str) -> Lines {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use indicatif::{InMemoryTerm, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use itertools::Itertools;
 
 use super::Layout;
@@ -68,7 +69,7 @@ impl RollProgress {
             true => format!("{} out ({})", in_progress.len(), some_of(in_progress, 3)),
             false => format!("{} out", in_progress.len()),
         };
-        let left = self.time_left(now).map(|left| format!(", about {} left", span(left))).unwrap_or_default();
+        let left = self.time_left(now).map_or_default(|left| format!(", about {} left", span(left)));
         format!("Roll: {} of {total} done, {out}{left}", done.len())
     }
 }
@@ -95,7 +96,7 @@ pub fn render(layout: &Layout, status: &Status, age: Duration, roll: Option<&Rol
         let state = match (progress(name), waiting.iter().position(|item| is_about_node(item, name))) {
             (Some(node), _) => bar(node, space),
             (None, Some(at)) if waiting[at].reason.len() <= space => waiting.remove(at).reason.clone(),
-            _ => out.get(name).map(|(_, last)| last.clone()).unwrap_or_default(),
+            _ => out.get(name).map_or_default(|(_, last)| last.clone()),
         };
         lines.push(printable(&(lead + &state)).into_owned());
     }
@@ -117,14 +118,16 @@ pub fn render(layout: &Layout, status: &Status, age: Duration, roll: Option<&Rol
     lines.map(|line| console::truncate_str(line, layout.width, "...")).join("\n")
 }
 
+/// Drawn off screen, since only the writer's thread may touch the terminal.
 fn bar(node: &NodeProgress, space: usize) -> String {
-    let label = format!("{:>3}/{} pods gone", node.done, node.total);
     let width = space.saturating_sub("[] 999/999 pods gone".len()).min(WIDEST_BAR);
-    if width < NARROWEST_BAR {
-        return label;
-    }
-    let filled = (width * node.done).checked_div(node.total).unwrap_or(width).min(width);
-    format!("[{:width$}] {label}", "=".repeat(filled))
+    let bar = if width < NARROWEST_BAR { String::new() } else { format!("[{{bar:{width}}}] ") };
+    let style = ProgressStyle::with_template(&(bar + "{pos:>3}/{len} pods gone")).expect("a template of our own");
+    let screen = InMemoryTerm::new(1, 2 * WIDEST_BAR as u16);
+    let target = ProgressDrawTarget::term_like(Box::new(screen.clone()));
+    let progress = ProgressBar::with_draw_target(Some(node.total as u64), target);
+    progress.with_style(style.progress_chars("= ")).with_position(node.done as u64).abandon();
+    screen.contents()
 }
 
 #[cfg(test)]
