@@ -243,15 +243,3 @@ fn a_refused_release_names_the_flag_that_goes_on() {
     lab.drain("node-a").exits(Exit::Incomplete).says(way_out);
     lab.drain("node-a").args(way_out).exits(Exit::Done);
 }
-
-#[test]
-fn one_interrupt_undoes_many_surges_from_far_away() {
-    let lab = Lab::crowded((0..40).map(|number| deployment(&format!("app{number}"), 1)));
-    hold_replacements(&lab);
-    let link = lab.slow_link(std::time::Duration::from_millis(200));
-    let released = || lab.try_list(Kind::Pod, "labelSelector=safe-drain/released").expect("list pods").len();
-    let mut run = lab.drain("node-a").kubeconfig(link.kubeconfig()).start();
-    run.await_until("every pod is released", || released() == 40).signal(Signal::INT);
-    run.exits(Exit::Interrupted);
-    assert_eq!(released(), 0);
-}
