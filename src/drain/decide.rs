@@ -188,7 +188,7 @@ impl<'a> Pass<'a> {
             (Phase::Released | Phase::HandingBack(_), _) | (_, Some(Request::Release(..))) => Released,
             (Phase::InPlace, _) => InPlace,
         };
-        Progress { phase, hold: pod.hold(), is_placed: self.is_placed(pod) }
+        Progress { phase, hold: pod.hold(), is_placed: pod.is_placed(self.inputs.snapshot) }
     }
 
     pub(super) fn replacements(&self, pod: &Tracked) -> Result<Vec<Arc<Pod>>, surge::NotYet> {

@@ -1,31 +1,46 @@
 //! The check just before a pod is set going: its replacement must still fit, beside those that are on their way.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::Request;
 use super::decide::{Decision, Pass};
 use super::tracked::{Phase, Tracked, Wait};
+use super::{Drain, Request};
 use crate::placement::{self, Admission, Scheduler};
 use crate::plan::rules::{capacity, twins};
-use crate::snapshot::Pod;
+use crate::snapshot::{Pod, Snapshot};
 
-impl Pass<'_> {
+impl Tracked {
+    fn is_under_way(&self, snapshot: &Snapshot) -> bool {
+        self.began.is_some() && self.plan.has_place() && !self.is_placed(snapshot)
+    }
+
     /// Whether nothing more is to be gained by keeping a place free for its replacement.
-    pub(super) fn is_placed(&self, pod: &Tracked) -> bool {
-        let (snapshot, id) = (self.inputs.snapshot, &pod.plan.workload);
-        let is_gone = matches!(pod.phase, Phase::Ended(_));
-        match &pod.successor {
+    pub(super) fn is_placed(&self, snapshot: &Snapshot) -> bool {
+        let id = &self.plan.workload;
+        let is_gone = matches!(self.phase, Phase::Ended(_));
+        match &self.successor {
             Some(successor) => !successor.node().is_empty() || (is_gone && successor.unschedulable().is_some()),
-            None if !is_gone || !pod.plan.has_place() => false,
-            None if pod.began.is_none() || !pod.plan.is_long_running => true,
+            None if !is_gone || !self.plan.has_place() => false,
+            None if self.began.is_none() || !self.plan.is_long_running => true,
             None => snapshot.wanted(id).is_some_and(|wanted| {
                 snapshot.members(id).into_iter().filter(|member| member.is_live()).count() as u32 >= wanted
             }),
         }
     }
+}
 
+impl Drain {
+    /// The pods that have been set going, and whose replacements need a place but have not been seen.
+    pub fn unreplaced(&self, snapshot: &Snapshot) -> Vec<Arc<Pod>> {
+        let unseen = self.pods.values().filter(|pod| pod.successor.is_none() && pod.is_under_way(snapshot));
+        unseen.map(|pod| pod.pod().clone()).collect()
+    }
+}
+
+impl Pass<'_> {
     pub(super) fn check_fit(&self, decisions: &mut [(&Tracked, Decision)]) {
         let needs_a_place = |(pod, decision): &&mut (&Tracked, Decision)| {
             let sets_going = matches!(
@@ -41,7 +56,7 @@ impl Pass<'_> {
         let snapshot = self.inputs.snapshot;
         let asked: HashSet<_> = candidates.iter().map(|(pod, _)| pod.pod().uid()).collect();
         let begun = self.drain.pods.values().filter(|pod| pod.began.is_some() && !asked.contains(pod.pod().uid()));
-        let under_way = begun.clone().filter(|pod| pod.plan.has_place() && !self.is_placed(pod));
+        let under_way = begun.clone().filter(|pod| pod.is_under_way(snapshot));
         let under_way: Vec<&Pod> = under_way.map(|pod| &**pod.successor.as_ref().unwrap_or(pod.pod())).collect();
         let mut request = placement::Request {
             incoming_pods: under_way.iter().copied().chain(candidates.iter().map(|(pod, _)| &**pod.pod())).collect(),

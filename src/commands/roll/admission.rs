@@ -135,10 +135,18 @@ impl Rolling<'_> {
             }
             candidates.retain(|name| self.to_come.contains(name));
             let (out, sizes) = (&self.out(), self.driver.drain.sizes());
+            let unreplaced = &self.driver.drain.unreplaced(&reading.snapshot);
             let finished =
                 &self.done.iter().filter(|name| self.is_meant_to_stay_out(&reading, name)).cloned().collect_vec();
-            let window =
-                Window { to_come: &candidates, out, draining: &draining, finished, done: self.finished, sizes };
+            let window = Window {
+                to_come: &candidates,
+                out,
+                draining: &draining,
+                finished,
+                done: self.finished,
+                sizes,
+                unreplaced,
+            };
             let Admission { nodes, plan, bound, caveat } = self.schedule.admit(run.inputs(&reading.snapshot), &window);
             if nodes.is_empty() {
                 return Ok(if candidates.is_empty() { None } else { self.wait(run, bound.to_string()) });

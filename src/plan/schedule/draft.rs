@@ -1,6 +1,7 @@
 //! Whether some more nodes may join the window, by the plan for draining them together.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -18,6 +19,7 @@ pub struct DraftWindow<'s, 'a> {
     planner: &'s Planner<'a>,
     out: &'s [Str],
     draining: &'s [Str],
+    unreplaced: &'a [Arc<Pod>],
     /// The plan's blockers are taken as accepted, so that it can show the roll that would follow.
     is_rehearsal: bool,
     chosen: Vec<Str>,
@@ -40,15 +42,22 @@ impl From<Bound> for Refusal {
 }
 
 impl<'s, 'a> DraftWindow<'s, 'a> {
-    pub fn live(schedule: &'s Schedule, planner: &'s Planner<'a>, out: &'s [Str], draining: &'s [Str]) -> Self {
+    pub fn live(
+        schedule: &'s Schedule,
+        planner: &'s Planner<'a>,
+        out: &'s [Str],
+        draining: &'s [Str],
+        unreplaced: &'a [Arc<Pod>],
+    ) -> Self {
         let (plan, harms) = Default::default();
-        let mut draft = Self { schedule, planner, out, draining, is_rehearsal: false, chosen: Vec::new(), plan, harms };
+        let mut draft =
+            Self { schedule, planner, out, draining, unreplaced, is_rehearsal: false, chosen: Vec::new(), plan, harms };
         draft.accept(&[], draft.judge(&[]));
         draft
     }
 
     pub fn rehearsed(schedule: &'s Schedule, planner: &'s Planner<'a>) -> Self {
-        Self { is_rehearsal: true, ..Self::live(schedule, planner, &[], &[]) }
+        Self { is_rehearsal: true, ..Self::live(schedule, planner, &[], &[], &[]) }
     }
 
     pub fn chosen(&self) -> &[Str] {
@@ -235,7 +244,7 @@ impl<'s, 'a> DraftWindow<'s, 'a> {
     }
 
     /// A plan places the pods that are still to move. Those that are Pending, or are yet to be created
-    /// for a member that is stopping, need their places too.
+    /// for a pod that is stopping or gone, need their places too.
     fn check_pods_on_their_way(&self, plan: &Plan) -> Result<(), Bound> {
         if self.on_their_way(plan).next().is_none() {
             return Ok(());
@@ -252,10 +261,15 @@ impl<'s, 'a> DraftWindow<'s, 'a> {
     fn on_their_way<'p>(&self, plan: &'p Plan) -> impl Iterator<Item = &'a Pod> + use<'a, 'p> {
         let pods = &self.planner.inputs.snapshot.pods;
         let stopping = plan.pods.iter().filter(|entry| entry.role == Role::AwaitStop && entry.is_stateful());
+        // Where its name is a live pod's, that is either still to move or its replacement, and counts already.
+        let unreplaced = self.unreplaced.iter().filter(|pod| {
+            pods.get(&pod.metadata.namespace, &pod.metadata.name).is_none_or(|namesake| !namesake.is_live())
+        });
         let pending = pods
             .on_node("")
             .filter(|pod| pod.is_live() && !pod.is_daemon() && pod.status.nominated_node_name.is_empty());
-        stopping.filter_map(|entry| pods.current(&entry.pod)).chain(pending).map(AsRef::as_ref)
+        let all = stopping.filter_map(|entry| pods.current(&entry.pod)).chain(unreplaced).chain(pending);
+        all.unique_by(|pod| pod.uid()).map(AsRef::as_ref)
     }
 
     /// The node whose failure `auto` allows for. The totals are cheap, and rule out most windows that are too wide.

@@ -20,7 +20,7 @@ use rayon::prelude::*;
 use super::turns::{self, Limit};
 use super::{Inputs, Plan, Planner};
 use crate::placement::Holds;
-use crate::snapshot::{Node, Str, WorkloadId};
+use crate::snapshot::{Node, Pod, Str, WorkloadId};
 use crate::stored::Record;
 use draft::DraftWindow;
 use harm::Foreseen;
@@ -66,6 +66,8 @@ pub struct Window<'a> {
     pub done: usize,
     /// How many pods each workload had on earlier nodes.
     pub sizes: &'a HashMap<WorkloadId, u32>,
+    /// Pods that have been set going, and whose controllers have yet to create their replacements.
+    pub unreplaced: &'a [Arc<Pod>],
 }
 
 pub struct Admission {
@@ -170,7 +172,7 @@ impl Schedule {
             return nothing(bound);
         }
         let planner = Planner::new(inputs).knowing(window.sizes);
-        let start = || DraftWindow::live(self, &planner, window.out, window.draining);
+        let start = || DraftWindow::live(self, &planner, window.out, window.draining, window.unreplaced);
         let mut draft = start();
         let is_first_in_line = window.out.is_empty() && all.named(next).is_some_and(|node| is_down(node));
         let mut caveat = None;

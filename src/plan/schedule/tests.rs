@@ -54,7 +54,10 @@ fn steps(schedule: &Schedule) -> String {
 fn admit(schedule: &Schedule, cluster: &Cluster, to_come: &str, out: &str, draining: &str) -> Admission {
     let (to_come, out, draining) = (&names(to_come), &names(out), &names(draining));
     with_inputs(cluster, |inputs| {
-        schedule.admit(inputs, &Window { to_come, out, draining, finished: &[], done: 1, sizes: &HashMap::new() })
+        schedule.admit(
+            inputs,
+            &Window { to_come, out, draining, finished: &[], done: 1, sizes: &HashMap::new(), unreplaced: &[] },
+        )
     })
 }
 
@@ -181,6 +184,21 @@ fn a_pending_pod_keeps_its_only_place() {
     let pending = Pod::clone(cluster.0.pods.get("shop", "db-0").unwrap());
     cluster.0.pods.insert(moved(&pending, ""));
     assert_eq!(admit(&planned, &cluster, "bc", "a", "").nodes, ["c"]);
+}
+
+#[test]
+fn a_pod_that_is_gone_keeps_its_only_place_until_its_replacement_exists() {
+    let planned = schedule(&Cluster::of("abc"), "abc", "2");
+    let mut cluster = Cluster::of("bc").node("a", DRAINED).deployment("db", "a", &confined("db", "ab"));
+    let gone = cluster.0.pods.get("shop", "db-0").unwrap().clone();
+    cluster.0.pods.forget(&gone.key());
+    let admitted = |unreplaced: &[Arc<Pod>]| {
+        let (to_come, out, sizes) = (&names("bc"), &names("a"), &HashMap::new());
+        let window = Window { to_come, out, draining: out, finished: &[], done: 1, sizes, unreplaced };
+        with_inputs(&cluster, |inputs| planned.admit(inputs, &window)).nodes
+    };
+    assert_eq!(admitted(&[]), ["b"]);
+    assert_eq!(admitted(&[gone]), ["c"]);
 }
 
 #[test]
@@ -329,6 +347,7 @@ fn a_sliding_window_breaks_no_rule_and_always_ends() {
                 finished: &[],
                 done,
                 sizes: &HashMap::new(),
+                unreplaced: &[],
             };
             let admission = with_inputs(&fleet.cluster, |inputs| planned.admit(inputs, &window));
             assert!(admission.nodes.is_empty() || !admission.plan.is_blocked(), "seed {seed}");
