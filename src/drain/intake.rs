@@ -7,9 +7,17 @@ use itertools::Itertools;
 use super::records::NodeState;
 use super::tracked::{Tracked, Wait};
 use super::{Consistency, Drain, Outcome};
-use crate::plan::{Inputs, Plan, Planner, PodPlan, Role, Stay};
+use crate::plan::{Inputs, Plan, Planner, PodPlan, Replacement, Role, Stay, Stranded};
 use crate::snapshot::{Str, WorkloadId};
 use crate::stored::Record;
+
+const PLACE_LOST: &str = "it no longer fits elsewhere, so it serves here until another node is back";
+
+/// A roll lets a pod wait for its own node, but this one's node was taken because it would not have to.
+fn has_lost_its_place(before: &PodPlan, now: &PodPlan) -> bool {
+    let had_place = before.has_place() || before.objection.as_deref() == Some(PLACE_LOST);
+    had_place && now.moves() && now.replacement == Replacement::Stranded(Stranded::NoCapacity)
+}
 
 impl Drain {
     /// The plan for the nodes in hand together with these.
@@ -121,7 +129,11 @@ impl Drain {
                 known => {
                     let step = entry.step.map(|step| step + taken);
                     match known {
-                        Some(tracked) => tracked.plan = PodPlan { step, ..entry.clone() },
+                        Some(tracked) => {
+                            let is_held = self.options.expects_relief && has_lost_its_place(&tracked.plan, entry);
+                            let objection = entry.objection.clone().or_else(|| is_held.then(|| PLACE_LOST.into()));
+                            tracked.plan = PodPlan { step, objection, ..entry.clone() };
+                        }
                         None => {
                             self.pods.insert(uid.clone(), Tracked::new(&PodPlan { step, ..entry.clone() }));
                             late_pods.push(entry);

@@ -72,6 +72,34 @@ fn a_pod_that_was_to_preempt_a_placeholder_stays_once_that_is_gone() {
 }
 
 #[test]
+fn a_pod_that_loses_its_place_in_a_roll_serves_while_another_node_is_to_come_back() {
+    let big = "spec: {containers: [{name: main, resources: {requests: {cpu: 3}}}]}";
+    let free = || Cluster::of("bcd").node("a", &out()).deployment("web", "acd", big);
+    let (free, taken) = (free(), free().bare("other", 'b', big));
+    let settings = Settings { node_returns: true, ..settings("--no-surge") };
+    let goes = |drain: &mut Drain, cluster: &Cluster| {
+        (0..4).any(|_| {
+            let step = drain.step(inputs(cluster, &settings), Consistency::Fresh);
+            assert!(step.ended.is_empty());
+            let (records, others): (Vec<_>, Vec<_>) =
+                step.commands.into_iter().partition(|command| matches!(command, Command::Record(..)));
+            records.into_iter().for_each(|record| drain.answer(inputs(cluster, &settings), record, Answer::Done));
+            !others.is_empty()
+        })
+    };
+    let held = || {
+        let mut drain = start(inputs(&free, &settings), &["a".into()]);
+        drain.options.expects_relief = true;
+        assert!(!goes(&mut drain, &taken));
+        drain
+    };
+    assert!(goes(&mut held(), &free), "its place is free again");
+    let mut alone = held();
+    alone.options.expects_relief = false;
+    assert!(goes(&mut alone, &taken), "no other node will help");
+}
+
+#[test]
 fn verify_counts_a_replacement_on_a_drained_or_unreachable_node_as_down() {
     const MARKED: &str = "status: {conditions: [{type: Ready, status: 'False', reason: SafeDrainLeaving}]}";
     let holds = |node: &str, pods: &str| {
