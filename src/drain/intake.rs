@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::records::NodeState;
 use super::tracked::{Tracked, Wait};
 use super::{Consistency, Drain, Outcome};
-use crate::plan::{Inputs, Plan, Planner, PodPlan, Replacement, Role, Stay, Stranded};
+use crate::plan::{Code, Inputs, Plan, Planner, PodPlan, Replacement, Role, Stay, Stranded};
 use crate::snapshot::{Str, WorkloadId};
 use crate::stored::Record;
 
@@ -164,7 +164,9 @@ impl Drain {
             None => finding.node.as_ref().is_some_and(|node| self.names.contains(node)),
         };
         self.findings.retain(|finding| !is_replanned(finding));
-        self.findings.extend(plan.findings.iter().filter(|finding| is_replanned(finding)).cloned());
+        // A pod that is released on a node in hand is this drain's work, and no leftover.
+        let news = plan.findings.iter().filter(|finding| is_replanned(finding) && finding.code != Code::SurgeLeftover);
+        self.findings.extend(news.cloned());
         self.pods.values_mut().for_each(|pod| pod.heed_unmarkable(&mut self.findings));
         self.update_records(inputs);
     }

@@ -100,6 +100,17 @@ fn a_pod_that_loses_its_place_in_a_roll_serves_while_another_node_is_to_come_bac
 }
 
 #[test]
+fn a_new_plan_in_mid_drain_calls_no_surge_of_its_own_a_leftover() {
+    let cluster = |pods| Cluster::of("b").node("a", &out()).deployment("web", "a", pods);
+    let (settings, released) = (settings(""), cluster("metadata: {labels: {safe-drain/released: 'true'}}"));
+    let mut drain = start(inputs(&cluster(""), &settings), &["a".into()]);
+    let has_leftover = |findings: &[Finding]| findings.iter().any(|finding| finding.code == Code::SurgeLeftover);
+    assert!(has_leftover(&drain.plan_with(inputs(&released, &settings), &[]).findings));
+    drain.step(inputs(&released, &settings), Consistency::AfterPause);
+    assert!(!has_leftover(drain.later_findings()));
+}
+
+#[test]
 fn verify_counts_a_replacement_on_a_drained_or_unreachable_node_as_down() {
     const MARKED: &str = "status: {conditions: [{type: Ready, status: 'False', reason: SafeDrainLeaving}]}";
     let holds = |node: &str, pods: &str| {
