@@ -10,6 +10,7 @@ use crate::cluster::read::{Depth, Reading};
 use crate::cluster::{ApiError, nodes};
 use crate::event::{Event, Status, Waiting};
 use crate::output::Verdict;
+use crate::plan::roll::Start;
 use crate::plan::targets::Targets;
 use crate::plan::{Code, Finding, Remedy, Severity, turns};
 use crate::snapshot::{Node, Store, Str};
@@ -51,17 +52,21 @@ pub fn replan(run: &mut Run<'_>, reading: &Reading) -> Result<(), Stop> {
 
 /// The error is what is in the way.
 fn check(run: &mut Run<'_>, all: &Store<Node>, names: &[Str]) -> Result<(), String> {
-    let limit = |total| run.options.limit.as_ref().and_then(|limit| limit.of(total));
-    match run.options.roll {
+    let options = run.options;
+    let limit = |total| options.limit.as_ref().and_then(|limit| limit.of(total));
+    match options.roll {
         // A plain drain may be the command's own doing, as in a shutdown hook, so only a roll stands back for a claim.
         None => turns::check(all, names, limit(all.len())),
-        Some(_) => run.command_claims.check(all, names, run.api.now()).and(turns::check_roll(
-            all,
-            names,
-            names,
-            limit(names.len()),
-        )),
+        Some(_) => check_other_rolls(run, all, names).and(turns::check_roll(all, names, names, limit(names.len()))),
     }
+}
+
+/// The error names one of these nodes that another roll may not be done with.
+pub fn check_other_rolls(run: &mut Run<'_>, all: &Store<Node>, names: &[Str]) -> Result<(), String> {
+    let now = run.api.now();
+    run.command_claims.check(all, names, now)?;
+    let roll = run.options.roll.as_ref().filter(|roll| roll.start == Start::ByCommand);
+    roll.map_or(Ok(()), |roll| turns::check_marks(all, names, &roll.hash, now))
 }
 
 /// Returns with the lock held, and a reading taken under it. An `earlier` reading is used if no other run can

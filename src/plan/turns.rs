@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::snapshot::{Amount, Node, Store, Str};
-use crate::stored::Record;
+use crate::stored::{Record, Serviced};
 use crate::text::{elapsed, some_of};
 
 /// How long a roll's claim on a node lasts unless it is renewed.
@@ -75,6 +75,18 @@ pub fn check_roll(all: &Store<Node>, targets: &[Str], unfinished: &[Str], limit:
     if has_one_out || limit.is_none_or(|limit| others.len() < limit) { Ok(()) } else { Err(crowded_by(&others)) }
 }
 
+/// A roll holds no claim between a node's return and its next step, which may be to remove its marks. So a new
+/// mark that tells of no failure is no sign yet of an unfinished roll.
+pub fn check_marks(all: &Store<Node>, names: &[Str], own_command: &str, now: Timestamp) -> Result<(), String> {
+    let is_new = |mark: Serviced| {
+        mark.roll.command != own_command && mark.failure.is_none() && elapsed(mark.at, now) < ATTENDANCE
+    };
+    match all.all_named(names).find(|node| Serviced::in_force(node, now).is_some_and(is_new)) {
+        Some(node) => Err(format!("another roll has only just finished {}", node.name())),
+        None => Ok(()),
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Attendance {
     Nobody,
@@ -138,6 +150,17 @@ mod tests {
         let rest = [b, c].concat();
         assert!(check(&nodes, &rest, Some(2)).is_err() && check_roll(&nodes, &rest, &rest, Some(2)).is_ok());
         assert!(check_roll(&nodes, &rest, &rest, Some(1)).is_err());
+    }
+
+    #[test]
+    fn a_roll_that_has_only_just_finished_a_node_is_given_time_to_remove_its_marks() {
+        let waits = |failure: Option<&str>, own_command, second| {
+            let mark = Serviced { at: noon(), failure: failure.map(Into::into), ..Serviced::default() }.encode();
+            let marked = format!("metadata: {{annotations: {{safe-drain/serviced: '{mark}'}}}}");
+            check_marks(&Cluster::of("").node("a", &marked).0.nodes, &["a".into()], own_command, at(second)).is_err()
+        };
+        assert!(waits(None, "other", 1));
+        assert!(!waits(None, "other", 12) && !waits(Some("failed"), "other", 1) && !waits(None, "", 1));
     }
 
     #[test]

@@ -179,7 +179,7 @@ impl Rolling<'_> {
     }
 
     fn check_turn(&self, run: &mut Run<'_>, all: &Store<Node>) -> Result<(), String> {
-        run.command_claims.check(all, &self.to_come, run.api.now())?;
+        turn::check_other_rolls(run, all, &self.to_come)?;
         let unfinished = [self.to_come.clone(), self.out()].concat();
         turns::check_roll(all, &self.targets, &unfinished, self.schedule.limit)
     }
